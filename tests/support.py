@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kg2019.inference.pipeline import make_text_chunks
+from kg2019.inference.streaming import make_text_chunks
 from kg2019.triples.inference.pipeline import predict_triples
 from kg2019.triples.settings import Settings
 from kg2019.triples.types import EntityTypes

@@ -10,7 +10,7 @@ from kg2019.core_entity.methods.ranker import Ranker
 from kg2019.core_entity.methods.tagger import Tagger
 from kg2019.core_entity.settings import CoreSettings
 from kg2019.core_entity.types import CoreEntity, ScoredSpan
-from kg2019.inference.pipeline import Chunks, map_windows
+from kg2019.inference.streaming import Chunks, map_windows
 from kg2019.text.offsets import MappedText
 from kg2019.text.patterns import compile_lazily
 from kg2019.text.vocabulary import Vocabulary

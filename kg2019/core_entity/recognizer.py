@@ -9,8 +9,8 @@ from kg2019.core_entity.pipeline import create_method, predict_entities
 from kg2019.core_entity.settings import CoreSettings
 from kg2019.core_entity.types import CoreEntity
 from kg2019.inference.file_prediction import PredictionCounts, predict_files
-from kg2019.inference.pipeline import Chunks, make_single_chunk, make_text_chunks
 from kg2019.inference.predictor import Prediction, Predictor
+from kg2019.inference.streaming import Chunks, make_single_chunk, make_text_chunks
 from kg2019.io.sources import Source
 from kg2019.storage.model_directory import WEIGHTS, ModelDirectory
 from kg2019.types import Arrays, PathLike, SplitMode

@@ -10,8 +10,8 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, get_args
 
 from kg2019.errors import RowError, SourceLocation, UserError
-from kg2019.inference.pipeline import split_into_chunks
 from kg2019.inference.predictor import Prediction, Predictor
+from kg2019.inference.streaming import split_into_chunks
 from kg2019.io.atomic import write_file
 from kg2019.io.detection import FileScanner
 from kg2019.io.files import get_display_name, is_stream, refuse_overwriting_inputs

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar
 
-from kg2019.inference.pipeline import Chunks
+from kg2019.inference.streaming import Chunks
 from kg2019.io.atomic import write_file
 from kg2019.parallel.process_pool import map_in_processes
 from kg2019.storage.fingerprints import compute_fingerprint

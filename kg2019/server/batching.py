@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
-from kg2019.inference.pipeline import make_text_chunks
 from kg2019.inference.predictor import Prediction, Predictor
+from kg2019.inference.streaming import make_text_chunks
 
 MAX_SMALL_REQUEST_SIZE = 2_000
 MAX_QUEUED_SMALL_REQUESTS, MAX_QUEUED_LARGE_REQUESTS = 1_024, 64

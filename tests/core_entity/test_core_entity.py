@@ -30,7 +30,7 @@ from kg2019.engine.backend.tensorflow import compile_runner
 from kg2019.export.conversion import convert_to_onnx
 from kg2019.inference.onnx_session import OnnxSession
 from kg2019.storage.model_directory import load_bundled_vectors
-from kg2019.text.batching import Batch
+from kg2019.text.bucketing import Batch
 from kg2019.text.normalization import fold_case
 from kg2019.text.vocabulary import Vocabulary
 

@@ -19,7 +19,7 @@ from kg2019.export.exporter import build_graph, export_network
 from kg2019.export.quantization import quantize_graph
 from kg2019.export.subgraphs import LENGTH, SUBJECTS, probe_graph, split_subgraphs
 from kg2019.inference.onnx_session import OnnxSession
-from kg2019.text.batching import Batch
+from kg2019.text.bucketing import Batch
 from kg2019.text.vocabulary import Vocabulary
 from kg2019.triples import network
 from kg2019.triples.inference.scorers import SUBJECT_INPUTS, NetworkScorer

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLE_TEXT
 
-from kg2019.text.batching import BATCH_CHARACTERS, make_prediction_batches
+from kg2019.text.bucketing import BATCH_CHARACTERS, make_prediction_batches
 from kg2019.text.normalization import fold_case
 from kg2019.text.vectors import WordVectors
 from kg2019.text.vocabulary import Vocabulary, select_frequent_characters

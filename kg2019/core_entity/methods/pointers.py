@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kg2019.core_entity.types import Example, ScoredSpan
-from kg2019.text.batching import Batch
+from kg2019.text.bucketing import Batch
 from kg2019.text.vocabulary import Vocabulary
 from kg2019.text.windows import Window, split_into_windows
 from kg2019.training.task import TrainingBatch

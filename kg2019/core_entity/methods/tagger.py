@@ -7,7 +7,7 @@ import numpy as np
 from kg2019.core_entity.methods.viterbi import FIRST, LAST, MIDDLE, OUTSIDE, SINGLE, find_best_paths
 from kg2019.core_entity.types import Example, ScoredSpan
 from kg2019.core_entity.words import WordLevelMethod, find_overlapping_words
-from kg2019.text.batching import Batch
+from kg2019.text.bucketing import Batch
 from kg2019.training.task import TrainingBatch
 from kg2019.types import Runner
 

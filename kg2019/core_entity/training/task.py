@@ -14,7 +14,7 @@ from kg2019.core_entity.pipeline import Method, create_method, predict_entities
 from kg2019.core_entity.recognizer import PARTS, CoreEntityRecognizer
 from kg2019.core_entity.settings import CoreSettings
 from kg2019.core_entity.types import Example, Record
-from kg2019.inference.pipeline import make_text_chunks
+from kg2019.inference.streaming import make_text_chunks
 from kg2019.training.fine_tuning import PretrainedCheckpoint
 from kg2019.training.task import Scores, Task, TrainingBatch
 from kg2019.types import Arrays, Runner

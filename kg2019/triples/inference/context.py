@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kg2019.documents.openings import EntityKind, Mention
 from kg2019.documents.topics import ResolvedSentence, Sentence, analyze_sentences, resolve_sentences
-from kg2019.inference.pipeline import Chunks, Request, RunBatch, WindowSplitter, map_requests, open_thread_pool
+from kg2019.inference.streaming import Chunks, Request, RunBatch, WindowSplitter, map_requests, open_thread_pool
 from kg2019.text.normalization import prepare_text
 from kg2019.text.offsets import MappedText
 from kg2019.text.windows import Window

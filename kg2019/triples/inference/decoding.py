@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from kg2019.text.batching import Batch, get_batch_size
+from kg2019.text.bucketing import Batch, get_batch_size
 from kg2019.triples.settings import Settings
 from kg2019.triples.spans import find_nearest_ends
 from kg2019.triples.types import SpanTriple

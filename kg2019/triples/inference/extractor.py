@@ -9,8 +9,8 @@ import numpy as np
 
 from kg2019.errors import UserError
 from kg2019.inference.file_prediction import PredictionCounts, predict_files
-from kg2019.inference.pipeline import Chunks, make_single_chunk, make_text_chunks
 from kg2019.inference.predictor import Prediction, Predictor
+from kg2019.inference.streaming import Chunks, make_single_chunk, make_text_chunks
 from kg2019.io.files import to_path_list
 from kg2019.io.sources import Source
 from kg2019.storage.model_directory import KNOWLEDGE, WEIGHTS, ModelDirectory

@@ -5,8 +5,8 @@ from functools import partial
 from itertools import starmap
 
 from kg2019.config.base import MAX_WINDOW
-from kg2019.inference.pipeline import Chunks, map_windows
-from kg2019.text.batching import Batch
+from kg2019.inference.streaming import Chunks, map_windows
+from kg2019.text.bucketing import Batch
 from kg2019.text.offsets import MappedText
 from kg2019.text.windows import split_into_windows
 from kg2019.triples.inference.context import WindowTriples, map_documents

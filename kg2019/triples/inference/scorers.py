@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kg2019.text.batching import BUCKET_WIDTH, Batch
+from kg2019.text.bucketing import BUCKET_WIDTH, Batch
 from kg2019.text.vocabulary import Vocabulary
 from kg2019.triples.inference.decoding import Indices, Pointers, Scorer
 from kg2019.triples.knowledge_base import CandidateTriples, Priors

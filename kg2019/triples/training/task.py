@@ -8,7 +8,7 @@ from itertools import starmap
 from random import Random
 from typing import Any
 
-from kg2019.inference.pipeline import make_text_chunks
+from kg2019.inference.streaming import make_text_chunks
 from kg2019.storage.model_directory import KNOWLEDGE
 from kg2019.training.fine_tuning import PretrainedCheckpoint
 from kg2019.training.task import Scores, Task, TrainingBatch

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from support import SAMPLE_TEXT, SAMPLE_TRIPLE, StubScorer, get_triple_strings, predict_with_stub
 
 from kg2019 import Triple, UserError
-from kg2019.text.batching import BATCH_CHARACTERS, Batch
+from kg2019.text.bucketing import BATCH_CHARACTERS, Batch
 from kg2019.triples.inference.decoding import MAX_OBJECTS, MAX_SUBJECTS, decode_triples, pair_pointers
 from kg2019.triples.inference.pipeline import predict_triples
 from kg2019.triples.settings import Settings

@@ -30,7 +30,7 @@ from support import (
 import kg2019
 from kg2019 import Extractor, UserError
 from kg2019.export.quantization import _compute_scales
-from kg2019.text.batching import Batch
+from kg2019.text.bucketing import Batch
 from kg2019.text.vocabulary import Vocabulary
 from kg2019.triples.data.augmentation import Augmenter
 from kg2019.triples.data.collation import collate_examples

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice, starmap
 
 from kg2019.errors import UserError
-from kg2019.text.batching import BUCKET_WIDTH, Batch, make_prediction_batches
+from kg2019.text.bucketing import BUCKET_WIDTH, Batch, make_prediction_batches
 from kg2019.text.normalization import prepare_text
 from kg2019.text.offsets import MappedText
 from kg2019.text.windows import Window

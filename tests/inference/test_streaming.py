@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from kg2019.inference.pipeline import map_requests, open_thread_pool
+from kg2019.inference.streaming import map_requests, open_thread_pool
 
 
 @pytest.mark.parametrize("seed", range(10))
