@@ -141,10 +141,10 @@ class FileScanner:
 
     def _convert_paragraphs(self, name: str, paragraphs: Iterator[Paragraph]) -> Iterator[Entry]:
         if self.split == "files":
-            text = "\n\n".join(text for _, text in paragraphs)
+            text = "\n\n".join(text for _, text, *_ in paragraphs)
             paragraphs = iter([(SourceLocation(name, 1, unit="paragraph"), text)])
         is_empty = True
-        for location, text in paragraphs:
+        for location, text, *_ in paragraphs:
             is_empty = False
             yield location, {self.columns[0]: text}
         if is_empty:
