@@ -21,6 +21,7 @@ class CommonSettings:
     # Network
     dilations: tuple[Annotated[int, ValueRange(1, MAX_WINDOW)], ...] = (1, 2, 5, 1, 2, 5, 1, 2, 5, 1, 1, 1)
     word_vectors: bool = True
+    attention_heads: Literal[1, 2, 4, 8] = 8
     dropout: DropoutRate = 0.25
     gate_dropout: DropoutRate = 0.1
     initial_gate_bias: Annotated[float, ValueRange(-10, 10)] = 2.0

@@ -26,7 +26,8 @@ def build_network(settings: CoreSettings, vocabulary_size: int, word_width: int)
 
 def _build_pointers(settings: CoreSettings, vocabulary_size: int, word_width: int) -> keras.Model:
     inputs, encoded, mask, _ = build_backbone(settings, vocabulary_size, word_width, word_places=True)
-    x = layers.Concatenate(name="head_input")([encoded, SelfAttention(8, 16, name="attention")(encoded, mask)])
+    attention = SelfAttention(settings.attention_heads, HIDDEN_SIZE // settings.attention_heads, name="attention")
+    x = layers.Concatenate(name="head_input")([encoded, attention(encoded, mask)])
     x = DilatedConv(HIDDEN_SIZE, activation="relu", name="head_conv")(x)
     outputs = {
         name: LogSoftmax(name=name, dtype="float32")(layers.Dense(1, name=f"{name}_logit", dtype="float32")(x), mask)

@@ -51,6 +51,7 @@ class PretrainedCheckpoint:
             vectors = load_bundled_vectors()
         predicates = [predicate for predicate, _, _ in config.get("schema", ())]
         inherited = {name: settings[name] for name in _BACKBONE_SETTINGS}
+        inherited["attention_heads"] = settings.get("attention_heads", 8)
         if "schema" in config:
             inherited |= {name: settings.get(name, value) for name, value in _HEAD_SETTINGS.items()}
         if config.get("distant_supervision"):  # the last input channels are priors from the old knowledge base

@@ -34,6 +34,7 @@ def build_network(
 
     sigmoid = partial(GatedSigmoid, initial_bias=settings.initial_bias)
     head_conv = partial(DilatedConv, HIDDEN_SIZE, activation="relu", kernel_size=settings.head_kernel_size)
+    self_attention = partial(SelfAttention, settings.attention_heads, HIDDEN_SIZE // settings.attention_heads)
 
     pn1 = pn2 = pc = None
     if settings.gates:
@@ -44,7 +45,7 @@ def build_network(
 
     # Subjects. Every convolution input is zero on padding, so no result depends on its batch.
     subject_prior = [add_input("subject_prior", (None, 2))] if distant_supervision else []
-    attention = SelfAttention(8, 16, name="subject_attention")(encoded, mask)
+    attention = self_attention(name="subject_attention")(encoded, mask)
     x = [encoded, attention, *subject_prior]
     x = head_conv(name="subject_conv")(layers.Concatenate(name="subject_input")(x))
     outputs = {
@@ -69,7 +70,7 @@ def build_network(
     # Its objects, for every predicate at once
     object_prior = [add_input("object_prior", (None, 2 * predicate_count))] if distant_supervision else []
     if not settings.shared_attention:
-        attention = SelfAttention(8, 16, name="object_attention")(encoded, mask)
+        attention = self_attention(name="object_attention")(encoded, mask)
     x = layers.Concatenate(name="object_input")([encoded, attention, subject_features, *subject_prior, *object_prior])
     x = head_conv(name="object_conv")(x)
     start_gate = end_gate = None
