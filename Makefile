@@ -1,10 +1,24 @@
 PYTHON := python$(shell cat .python-version)
 BIN := .venv/bin
+OUT := runs/ske
 
-.PHONY: demo test test-slow lint
+.PHONY: demo reproduce test test-slow lint
 
 demo: .venv/installed
 	@$(BIN)/python run_predict.py examples/sentences.txt
+
+# See docs/reproduce.md. OPTIONS are passed to run_train.py. A finished model is reused, and an unfinished one resumed.
+reproduce: .venv/installed
+	$(if $(DATA),,$(error Give the SKE download: make reproduce DATA=DIRECTORY))
+	$(BIN)/python -m tools.prepare_ske "$(patsubst ~/%,$(HOME)/%,$(DATA))" $(OUT)
+ifeq ($(wildcard $(OUT)/model/config.json),)
+	$(BIN)/python run_train.py $(OUT)/train.jsonl --schema $(OUT)/schema.jsonl --preset ske --distant-supervision on --out $(OUT)/model $(OPTIONS)
+else
+	@echo "Reusing $(OUT)/model. Delete it to train again." >&2
+endif
+	$(BIN)/python run_predict.py $(OUT)/test.jsonl --model $(OUT)/model --format submission -o result.zip
+	$(BIN)/python run_predict.py $(OUT)/dev.jsonl --model $(OUT)/model -o $(OUT)/dev-predictions.jsonl
+	$(BIN)/python -m kg2019 evaluate $(OUT)/dev.jsonl $(OUT)/dev-predictions.jsonl
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -m "not slow" --numprocesses 2 --dist worksteal

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
-from kg2019.config.base import CommonSettings
+from kg2019.config.base import MAX_WINDOW, CommonSettings
 from kg2019.config.parsing import Probability, ValueRange
 from kg2019.errors import UserError
 
@@ -55,11 +55,17 @@ PRESETS = {
     "default": Settings(),
     "fast": Settings(dilations=(1, 2, 5, 1, 2, 5), subject_encoder="ends"),
     "tiny": Settings(dilations=(1, 2, 5), subject_encoder="ends", head_kernel_size=1, shared_attention=True),
+    "ske": Settings(
+        dropout=0.1, gate_dropout=0.0, swap_rate=0.3, negative_rate=0.0, weight_decay=0.05, window=256, epochs=5
+    ),
     "competition": Settings(
         initial_bias=0.0,
         initial_gate_bias=0.0,
         segmenter="hanlp",
         normalize=False,
+        window=MAX_WINDOW,
+        across_sentences=True,
+        precision="float32",
         first_mention=True,
         subjects_per_row=1,
         rule_set="original",

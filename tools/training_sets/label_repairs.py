@@ -12,6 +12,7 @@ class Triple(NamedTuple):
 
 
 BIOGRAPHY_PREDICATES = {"出生日期", "出生地", "民族", "国籍", "毕业院校", "祖籍", "字", "号", "身高", "朝代"}
+_MAX_REVISED_TRUNCATION_RATE = 0.1  # of the birth dates: 22% are truncated in the first release, 1% in the dev set
 _INVERSE_PREDICATES = {"妻子": "丈夫", "丈夫": "妻子"}
 _DATE = r"\d{3,4}年(?:\d{1,2}月(?:\d{1,2}日)?)?"
 _WHOLE_DATE = re.compile(_DATE)
@@ -30,6 +31,13 @@ def complete_birth_date(text: str, triple: Triple) -> Triple:
         whole_date = next((date for date in _WHOLE_DATE.findall(text) if date.startswith(triple.object)), None)
         return triple._replace(object=whole_date or triple.object)
     return triple
+
+
+def is_first_release(labelled_texts: Iterable[tuple[str, list[Triple]]]) -> bool:
+    """Detect the first release by its rate of truncated birth dates."""
+    dates = [(text, triple) for text, triples in labelled_texts for triple in triples if triple.predicate == "出生日期"]
+    truncated_count = sum(complete_birth_date(text, triple) != triple for text, triple in dates)
+    return truncated_count > _MAX_REVISED_TRUNCATION_RATE * len(dates)
 
 
 def find_unlabelled_birth_triples(text: str, triples: list[Triple]) -> list[Triple]:
