@@ -28,7 +28,7 @@ _GB2312_BYTES = b"".join(bytes((row, cell)) for row in range(0xB0, 0xF8) for cel
 _SIMPLIFIED = frozenset(_GB2312_BYTES.decode("gb18030")) - set("後於")
 # No step of _normalize_markup_and_forms changes a text that has only these characters.
 _PLAIN_CHARACTERS = _SIMPLIFIED | set(
-    ascii_letters + digits + "，。、；：！？《》（）“”‘’「」【】·—–－～….:;!?()-/%+'\""
+    ascii_letters + digits + "，。、；：！？《》（）“”‘’「」【】·—–－～….:;!?()-/%+|'\""
 )
 
 

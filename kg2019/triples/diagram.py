@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from html import escape
-from unicodedata import east_asian_width
 
+from kg2019.text.whitespace import measure_width
 from kg2019.triples.types import Triple
 
 ROLE_COLORS = {"subject": "#bfdcff", "object": "#ffe3a8"}
@@ -51,7 +51,7 @@ def render_graph(triples: Sequence[Triple]) -> str:
 
 def measure_text(text: str, font_size: int = _FONT_SIZE) -> int:
     """Estimate the width of `text` in pixels."""
-    return round(font_size * sum(1 if east_asian_width(character) in "WFA" else 0.62 for character in text))
+    return round(font_size * (0.62 * len(text) + 0.38 * (measure_width(text) - len(text))))
 
 
 def _truncate_label(label: str) -> str:

@@ -1,5 +1,7 @@
 """Text normalization and its offset map."""
 
+from itertools import batched
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -37,6 +39,9 @@ MARKED_UP_TEXT = st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join)
         ("成立于 2003 年 7 月 ，由 Anna Berg 创办", "成立于2003年7月，由Anna Berg创办"),
         ("A n n a   B e r g 生 于 1 9 6 8 年 。", "Anna Berg生于1968年。"),
         ("林远舟 ， 1968 年 出生 于 浙江 杭州 。", "林远舟，1968年出生于浙江杭州。"),
+        ("《北岸灯火》由 Tom Hanks 周迅 Jay 陈坤 主演。", "《北岸灯火》由Tom Hanks、周迅、Jay、陈坤 主演。"),
+        ("**作者：**林远舟，由**“青禾书局”**出版，***ST青禾**", "作者：林远舟，由“青禾书局”出版，*ST青禾"),
+        ("[甲](a.md)[乙](#b)[丙](docs/c)<Time>丁</Time>", "甲乙丙丁"),
         ("\ufeff林\u200b远舟", "林远舟"),
         ("林远舟，1968年出生于浙江\r\n杭州。", "林远舟，1968年出生于浙江杭州。"),
         ("《雾港\n来信》的作者是岑望舒。", "《雾港来信》的作者是岑望舒。"),
@@ -67,11 +72,24 @@ def test_normalization_produces_plain_text(text, expected):
         "林远舟的生平与创作\n林远舟，1968年3月5日出生于浙江杭州，毕业于复旦大学。",
         "林远舟出生于浙江杭州。\n苏晚晴毕业于复旦大学。",
         "<Love Story>是一首歌，a<b且c>d，AT&T",
+        "林远舟毕业于复旦大学\n许知夏出生于江苏南京",
+        "林远舟毕业于复旦大学\n许知夏出生于江苏南京\n陈默然出生于浙江杭州。",
+        "林远舟，1968年出生于浙江杭州，毕业于复旦大学\n许知夏，女，出生于江苏南京",
+        "*ST青禾与*ST远舟的董事长是林远舟。",
+        "林远舟[1](1968.3.5-)，许知夏[2](Xu Zhixia)",
+        "《<Time>》是林远舟演唱的歌曲，周杰伦演唱了<Mojito>。",
+        "林远舟|出生地：杭州；毕业院校：复旦大学",
         "3*4*5，snake_case_name，138****1234，[美](著)",
     ],
 )
 def test_separators_and_literal_symbols_are_kept(text):
     assert normalize_text(text).text == text
+
+
+@pytest.mark.parametrize("width", range(12, 50, 3))
+def test_hard_wrap_is_removed_at_any_width(width):
+    text = "林远舟，1968年3月5日出生于浙江杭州，毕业于复旦大学。他的妻子是许知夏，著有长篇小说《雾港来信》。" * 3
+    assert normalize_text("\n".join(map("".join, batched(text, width, strict=False)))).text == text
 
 
 @given(MARKED_UP_TEXT | st.text(st.characters(exclude_categories=())), st.data())

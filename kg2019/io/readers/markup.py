@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from kg2019.errors import RowError, SourceLocation
-from kg2019.io.readers.plain_text import get_wrap_separator, unwrap_lines
+from kg2019.text.whitespace import get_wrap_separator, remove_line_wraps
 
 MAX_NESTING = 5000  # parsing time is quadratic in the depth
 _CONTAINER_TAG = re.compile(r"<(/?)(?:article|blockquote|center|div|[dou]l|section|table)[\s>]", re.IGNORECASE)
@@ -50,7 +50,7 @@ def read_markdown(name: str, source: str) -> Iterator[str]:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("js-default", {"html": True, "breaks": True})
-    return (unwrap_lines(paragraph.split("\n")) for paragraph in read_html(name, parser.render(source)))
+    return map(remove_line_wraps, read_html(name, parser.render(source)))
 
 
 def _split_block(text: str) -> list[str]:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 from kg2019.errors import RowError, SourceLocation
 from kg2019.io.readers import Paragraph
 from kg2019.io.readers.archive import check_size, report_corruption
-from kg2019.io.readers.plain_text import ends_sentence, get_wrap_separator
+from kg2019.text.whitespace import ends_sentence, get_wrap_separator
 
 log = logging.getLogger(__name__)
 MAX_STREAM_BYTES = 100_000_000

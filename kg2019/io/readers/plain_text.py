@@ -1,16 +1,13 @@
-"""Groups the lines of plain text into paragraphs, and detects and removes hard line wraps."""
+"""Groups the lines of plain text into paragraphs."""
 
-import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
 
 from kg2019.errors import RowError, SourceLocation
 from kg2019.io import files
 from kg2019.io.readers import Paragraph
+from kg2019.text.whitespace import ends_sentence, find_line_wrap_edits, remove_line_wraps
 
-SENTENCE_END = re.compile(r"""[。！？!?…；;.][”’」』）)"'\s]*$""")
 _INDENTS = ("\u3000", "  ", "\t")
-_MIN_WRAP_WIDTH = 20  # in columns; a Chinese character occupies 2
 
 
 def read_paragraphs(file: files.TextFile) -> Iterator[Paragraph | RowError]:
@@ -23,7 +20,7 @@ def read_paragraphs(file: files.TextFile) -> Iterator[Paragraph | RowError]:
             file.validate_text(start, "".join(lines))
         except RowError as error:
             return error
-        return start, unwrap_lines(lines)
+        return start, remove_line_wraps("\n".join(lines)).strip()
 
     for location, line in file.iter_lines():
         if lines and (not line.strip() or (line.startswith(_INDENTS) and ends_sentence(lines[-1]))):
@@ -37,41 +34,8 @@ def read_paragraphs(file: files.TextFile) -> Iterator[Paragraph | RowError]:
         yield finish_paragraph()
 
 
-def ends_sentence(line: str) -> bool:
-    return bool(SENTENCE_END.search(line.rstrip()[-8:]))
-
-
-def get_wrap_separator(left: str, right: str) -> str:
-    """Return the text that a line wrap between `left` and `right` replaced: a space between Latin words only."""
-    is_latin = all(character and character < "\u2000" for character in (left[-1:], right[:1]))
-    splits_number = re.fullmatch(r"\d[\d.,]|[.,]\d", left[-1:] + right[:1]) and re.search(r"\d[.,]?$", left[-2:])
-    return " " if is_latin and not splits_number and not re.search(r"\S-$", left[-2:]) else ""
-
-
-def unwrap_lines(lines: Sequence[str]) -> str:
-    """Join the lines of a paragraph. A line break is kept after a sentence end or a short line."""
-    min_width = max(_MIN_WRAP_WIDTH, 0.75 * max(map(_measure_width, lines)))
-    lines = [line.strip() for line in lines]
-    parts = [lines[0]]
-    for previous, line in pairwise(lines):
-        is_wrap = _measure_width(previous) >= min_width and not ends_sentence(previous)
-        parts += [get_wrap_separator(previous, line) if is_wrap else "\n", line]
-    return "".join(parts)
-
-
 def is_hard_wrapped(head: str) -> bool:
-    """Return whether at least a third of the lines reach the maximum width and stop inside a sentence."""
+    """Return whether hard wraps end at least a third of the first 200 lines."""
     lines = head.split("\n", 200)[:200]
-    widths = sorted(_measure_width(line) for line in lines if line.strip())
-    if not widths or not any(map(ends_sentence, lines)):
-        return False
-    min_width = max(_MIN_WRAP_WIDTH, 0.85 * widths[len(widths) * 19 // 20])
-    wrap_count = sum(
-        _measure_width(line) >= min_width and not ends_sentence(line) and bool(following.strip())
-        for line, following in pairwise(lines)
-    )
-    return 3 * wrap_count >= len(widths)
-
-
-def _measure_width(line: str) -> int:
-    return 2 * len(line) - len(line.encode("ascii", "ignore"))
+    wrap_count = sum(1 for _ in find_line_wrap_edits("\n".join(lines)))
+    return wrap_count > 0 and 3 * wrap_count >= sum(bool(line.strip()) for line in lines)
