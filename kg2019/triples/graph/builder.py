@@ -1,178 +1,161 @@
-"""Merges triples into a graph. Memory is linear in nodes and edges; source sentences are spooled to a file."""
+"""Merges triples into a graph, in a temporary SQLite database. The graph is the same for any order of the rows."""
 
-import zlib
-from array import array
-from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 from kg2019.text.entities import normalize_entity
 from kg2019.text.normalization import fold_case
-from kg2019.triples.graph.aliases import DocumentAliases, are_types_compatible, get_node_key, is_abbreviation
+from kg2019.triples.graph.aliases import TITLE_TYPE, AliasIndex, Document, get_node_key, is_abbreviation
+from kg2019.triples.graph.conflicts import are_contradictory
 from kg2019.triples.graph.mentions import MentionIndex
 from kg2019.triples.types import Record
 
-MAX_SENTENCES = 5  # per edge
-_CHECKSUM_BITS = 24  # stored with a sentence's spool offset, to detect duplicates
+MAX_SENTENCES, MAX_SOURCES = 5, 100  # per edge
+_DOCUMENT_SOURCE = re.compile(r"(.+):(?:page|paragraph) \d+|(.+\.(?:docx|pdf|html?|md|markdown|txt)):[^:]*", re.I)
+_TITLE = re.compile("《([^《》]+)》")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+# A statement is one triple of one row. That of an abbreviation has no predicate, and only adds a name to its subject.
+_CREATE_TABLES = """
+CREATE TABLE statements (
+    document, subject_key, subject_type, subject_name, object_key, object_type, object_name,
+    predicate, score, sentence, source
+);
+CREATE TABLE nodes (key PRIMARY KEY, id, name, types, aliases) WITHOUT ROWID;
+"""
+_SUBJECT, _OBJECT = (f"resolve_key(document, {role}_key, {role}_type)" for role in ("subject", "object"))
+_SELECT_SELF_LOOPS = f"""
+SELECT document, subject_key, object_key FROM statements WHERE subject_key != object_key AND {_SUBJECT} = {_OBJECT}
+"""
+_RESOLVE_KEYS = f"""
+UPDATE statements SET subject_key = {_SUBJECT}, object_key = {_OBJECT}
+WHERE subject_key != {_SUBJECT} OR object_key != {_OBJECT}
+"""
+_CREATE_EDGES = """
+CREATE TABLE edges AS SELECT subject_key, object_key FROM statements
+GROUP BY subject_key, predicate, object_key HAVING count(DISTINCT document) >= ?
+"""
+_SELECT_NAMES = """
+SELECT key, name, type, count(*) FROM (
+    SELECT subject_key AS key, subject_name AS name, subject_type AS type FROM statements
+    UNION ALL SELECT object_key, object_name, object_type FROM statements
+) GROUP BY key, name, type HAVING key IN (SELECT subject_key FROM edges UNION SELECT object_key FROM edges)
+ORDER BY key, name, type
+"""
+_SELECT_STATEMENTS = """
+SELECT subject_key, predicate, object_key, document, score, sentence, source,
+    s.id, s.name, s.types, s.aliases, o.id, o.name, o.types, o.aliases
+FROM statements JOIN nodes s ON s.key = subject_key JOIN nodes o ON o.key = object_key WHERE predicate != ''
+ORDER BY subject_key, predicate, object_key, score DESC, sentence, source
+"""
 
 
 class Node(NamedTuple):
     id: str
     name: str
-    types: tuple[str, ...]
-    aliases: tuple[str, ...]
+    types: str  # a list, as `join_items` writes it
+    aliases: str  # likewise
 
 
 class Edge(NamedTuple):
     subject: Node
     predicate: str
     object: Node
-    row_count: int
+    document_count: int
     score: float
-    sentences: list[str]
+    sentences: list[str]  # by decreasing score
+    sources: list[str]  # likewise
+    has_conflict: bool = False
+
+
+def join_items(items: Iterable[str]) -> str:
+    """Join with Neo4j's array delimiter, which has no escape."""
+    return ";".join(item.replace(";", "；") for item in items)
 
 
 class KnowledgeGraph:
-    """Nodes and edges are integer indices into columnar arrays, to avoid per-object memory overhead."""
+    """The edges that at least `min_count` documents state, and their nodes. `database` must be empty."""
 
-    def __init__(self, spool: IO[bytes], records: Iterable[Record]) -> None:
-        self._spool, self._spool_size = spool, 0
-        self._nodes: dict[str, int] = {}  # by node key
-        self._names: list[str] = []  # the first spelling
-        self._types: list[tuple[str, ...]] = []
-        self._type_sets: dict[tuple[str, ...], tuple[str, ...]] = {}  # interns the tuples of `_types`
-        self._aliases: dict[int, dict[str, str]] = {}  # by node, then by case-folded spelling
-        self._abbreviations: dict[str, set[int]] = {}  # the nodes that each abbreviation stands for
-        self._abbreviated_nodes: set[int] = set()
-        self._predicates: dict[str, int] = {}
-        self._edges: dict[int, int] = {}  # by the result of `_pack_key`
-        self._counts, self._scores, self._sentences = array("q"), array("d"), array("q")
-        document = DocumentAliases()
-        for record in records:
-            self._add_record(record, document)
-        self._merge_abbreviations()
+    def __init__(self, database: sqlite3.Connection, records: Iterable[Record], min_count: int) -> None:
+        self._database, self._min_count, self._aliases = database, min_count, AliasIndex()
+        database.executescript(_CREATE_TABLES)
+        for index, record in enumerate(records):
+            match = _DOCUMENT_SOURCE.fullmatch(record.source)
+            self._add_record(_SURROGATE.sub("\ufffd", match[1] or match[2]) if match else index, record)
+        database.create_function("resolve_key", 3, self._aliases.resolve_key)
+        # A triple that relates a short form to its full name shows that they are two entities.
+        self_loops = database.execute(_SELECT_SELF_LOOPS).fetchall()
+        self._aliases.mark_ambiguous((document, key) for document, *keys in self_loops for key in keys)
+        database.execute(_RESOLVE_KEYS)
+        database.execute(_CREATE_EDGES, [min_count])
+        groups = enumerate(groupby(database.execute(_SELECT_NAMES), itemgetter(0)))
+        nodes = ((key, *_create_node(f"n{index}", key, list(rows))) for index, (key, rows) in groups)
+        self.node_count = database.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?)", nodes).rowcount
 
-    def _add_record(self, record: Record, document: DocumentAliases) -> None:
-        mentions, counted_edges, spool_offsets = MentionIndex(record), set(), dict[str, int]()
-        document.add_row(record.source, record.labels, mentions)
+    def iter_nodes(self) -> Iterator[Node]:
+        return map(Node._make, self._database.execute("SELECT id, name, types, aliases FROM nodes ORDER BY key"))
+
+    def iter_edge_groups(self, single_valued: Collection[str]) -> Iterator[list[Edge]]:
+        """Yield the edges of each subject and predicate. Only a predicate in `single_valued` can have a conflict."""
+        for (_, predicate), group in groupby(self._database.execute(_SELECT_STATEMENTS), itemgetter(0, 1)):
+            edges = {}
+            for object_key, statements in groupby(group, itemgetter(2)):
+                rows = list(statements)
+                documents, scores, sentences, sources = zip(*[row[3:7] for row in rows], strict=True)
+                if (document_count := len(set(documents))) >= self._min_count:
+                    triple = Node._make(rows[0][7:11]), predicate, Node._make(rows[0][11:])
+                    evidence = _take_distinct(sentences, MAX_SENTENCES), _take_distinct(sources, MAX_SOURCES)
+                    edges[object_key] = Edge(*triple, document_count, scores[0], *evidence)
+            if predicate in single_valued and len(edges) > 1:
+                for key, edge in edges.items():
+                    edges[key] = edge._replace(has_conflict=any(are_contradictory(key, other) for other in edges))
+            yield list(edges.values())
+
+    def _add_record(self, document: Document, record: Record) -> None:
+        mentions, titles = MentionIndex(record), set(_TITLE.findall(record.text))
+        source = record.source or (f"{record.location.file}:{record.location.line}" if record.location.file else "")
+        self._aliases.add_text(document, record.text)
+
+        def add_entity(name: str, type_: str) -> tuple[str, str, str]:
+            key, name = get_node_key(name), normalize_entity(name)
+            type_ = type_ or (TITLE_TYPE if name in titles else "")
+            self._aliases.add_entity(document, key, type_)
+            return key, type_, name
+
         for label in record.labels:
-            subject = self._add_node(label.subject, label.subject_type, document)
+            subject = add_entity(label.subject, label.subject_type)
             if is_abbreviation(label):
-                self._add_alias(subject, label.object)
-                self._abbreviations.setdefault(get_node_key(label.object), set()).add(subject)
-                continue
-            object_ = self._add_node(label.object, label.object_type, document)
-            key = _pack_key(self._predicates.setdefault(label.predicate, len(self._predicates)), subject, object_)
-            if (edge := self._edges.setdefault(key, len(self._edges))) == len(self._counts):
-                self._counts.append(0)
-                self._scores.append(label.score)
-                self._sentences.extend([-1] * MAX_SENTENCES)
-            self._scores[edge] = max(self._scores[edge], label.score)
-            if edge not in counted_edges:
-                counted_edges.add(edge)
-                self._counts[edge] += 1
-                if self._sentences[(edge + 1) * MAX_SENTENCES - 1] < 0:
-                    self._store_sentence(edge, mentions.find_source_sentence(label), spool_offsets)
+                self._aliases.add_abbreviation(get_node_key(label.object), (document, *subject[:2]))
+                object_, predicate = (*subject[:2], normalize_entity(label.object)), ""
+            else:
+                object_, predicate = add_entity(label.object, label.object_type), label.predicate
+            self._insert(document, *subject, *object_, predicate, label.score, mentions.find_evidence(label), source)
 
-    def _merge_abbreviations(self) -> None:
-        """Merge the node of an abbreviation from other documents into its full name, if it has exactly one."""
-        targets: dict[int, int] = {}
-        for key in sorted(self._abbreviations.keys() & self._nodes.keys(), key=lambda key: (-len(key.encode()), key)):
-            # A full name is longer than its abbreviation, so its own target is already known.
-            target, *others = {targets.get(node, node) for node in self._abbreviations[key]}
-            node, full_types = self._nodes[key], self._types[target] or ("",)
-            is_compatible = all(any(are_types_compatible(x, y) for y in full_types) for x in self._types[node])
-            if is_compatible and not others and target != node:
-                targets[node] = target
-                for name in self._names[node], *self._aliases.pop(node, {}).values():
-                    self._add_alias(target, name)
-                for type_ in self._types[node]:
-                    self._add_type(target, type_)
-        for old_key in [key for key in self._edges if not targets.keys().isdisjoint(_unpack_key(key)[1:])]:
-            predicate, *nodes = _unpack_key(old_key)
-            old_edge = self._edges.pop(old_key)
-            edge = self._edges.setdefault(_pack_key(predicate, *(targets.get(x, x) for x in nodes)), old_edge)
-            if edge != old_edge:
-                self._counts[edge] += self._counts[old_edge]
-                self._scores[edge] = max(self._scores[edge], self._scores[old_edge])
-                for entry in self._get_sentence_entries(old_edge):
-                    if (slot := self._find_free_slot(edge, entry % (1 << _CHECKSUM_BITS))) is not None:
-                        self._sentences[slot] = entry
-        self._abbreviated_nodes = {targets.get(x, x) for nodes in self._abbreviations.values() for x in nodes}
-
-    def iter_nodes(self, min_count: int) -> Iterator[Node]:
-        """Yield the nodes of the edges that occur in at least `min_count` rows."""
-        return (self._get_node(node) for node, is_used in enumerate(self._mark_used_nodes(min_count)) if is_used)
-
-    def iter_edges(self, min_count: int) -> Iterator[Edge]:
-        predicates = list(self._predicates)
-        for (predicate, subject, object_), edge in self._select_edges(min_count):
-            triple = self._get_node(subject), predicates[predicate], self._get_node(object_)
-            sentences = [self._read_sentence(entry >> _CHECKSUM_BITS) for entry in self._get_sentence_entries(edge)]
-            yield Edge(*triple, self._counts[edge], self._scores[edge], sentences)
-
-    def get_size(self, min_count: int) -> tuple[int, int]:
-        return self._mark_used_nodes(min_count).count(1), sum(1 for _ in self._select_edges(min_count))
-
-    def _select_edges(self, min_count: int) -> Iterator[tuple[tuple[int, int, int], int]]:
-        return ((_unpack_key(key), edge) for key, edge in self._edges.items() if self._counts[edge] >= min_count)
-
-    def _mark_used_nodes(self, min_count: int) -> bytearray:
-        is_used = bytearray(len(self._names))
-        for (_, subject, object_), _ in self._select_edges(min_count):
-            is_used[subject] = is_used[object_] = 1
-        for node in self._abbreviated_nodes if min_count <= 1 else ():  # their only triple may be the abbreviation
-            is_used[node] = 1
-        return is_used
-
-    def _add_node(self, name: str, type_: str, document: DocumentAliases) -> int:
-        full_name = document.resolve_name(name, type_)
-        if (node := self._nodes.setdefault(key := get_node_key(full_name), len(self._nodes))) == len(self._names):
-            spelling = normalize_entity(full_name)
-            self._names.append(key if key == spelling else spelling)  # shares the string with `_nodes`
-            self._types.append(())
-        if name != self._names[node]:
-            self._add_alias(node, name)
-        self._add_type(node, type_)
-        return node
-
-    def _add_alias(self, node: int, name: str) -> None:
-        if (folded := fold_case(name := normalize_entity(name))) != fold_case(self._names[node]):
-            self._aliases.setdefault(node, {}).setdefault(folded, name)
-
-    def _add_type(self, node: int, type_: str) -> None:
-        if type_ and type_ not in self._types[node]:
-            types = tuple(sorted((*self._types[node], type_)))
-            self._types[node] = self._type_sets.setdefault(types, types)
-
-    def _get_node(self, node: int) -> Node:
-        return Node(f"n{node}", self._names[node], self._types[node], tuple(self._aliases.get(node, {}).values()))
-
-    def _get_sentence_entries(self, edge: int) -> list[int]:
-        return [entry for entry in self._sentences[edge * MAX_SENTENCES : (edge + 1) * MAX_SENTENCES] if entry >= 0]
-
-    def _find_free_slot(self, edge: int, checksum: int) -> int | None:
-        """Return the index in `_sentences` for a sentence of `edge`; None if it is a duplicate or the edge is full."""
-        entries = self._get_sentence_entries(edge)
-        is_duplicate = any(entry % (1 << _CHECKSUM_BITS) == checksum for entry in entries)
-        return None if is_duplicate or len(entries) == MAX_SENTENCES else edge * MAX_SENTENCES + len(entries)
-
-    def _store_sentence(self, edge: int, sentence: str, spool_offsets: dict[str, int]) -> None:
-        content = sentence.encode("utf-8", "surrogatepass")
-        checksum = zlib.crc32(content) % (1 << _CHECKSUM_BITS)
-        if (slot := self._find_free_slot(edge, checksum)) is not None:
-            if sentence not in spool_offsets:
-                spool_offsets[sentence] = self._spool_size
-                self._spool_size += self._spool.write(len(content).to_bytes(2) + content)
-            self._sentences[slot] = spool_offsets[sentence] << _CHECKSUM_BITS | checksum
-
-    def _read_sentence(self, offset: int) -> str:
-        self._spool.seek(offset)
-        return self._spool.read(int.from_bytes(self._spool.read(2))).decode("utf-8", "surrogatepass")
+    def _insert(self, *values: str | float) -> None:
+        try:
+            self._database.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        except UnicodeEncodeError:  # SQLite cannot store a lone surrogate
+            self._insert(*(_SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value for value in values))
 
 
-def _pack_key(predicate: int, subject: int, object_: int) -> int:
-    return predicate << 64 | subject << 32 | object_
+def _create_node(node_id: str, key: str, rows: list[tuple[str, str, str, int]]) -> Node:
+    """Name the node by the most frequent spelling of its full name. On a tie, the normalized spelling wins."""
+    types = join_items(sorted({type_ for _, _, type_, _ in rows} - {"", TITLE_TYPE}))
+    if rows[0][1] == rows[-1][1]:  # the rows are sorted by name
+        return Node(node_id, rows[0][1], types, "")
+    counts, names_by_folded = Counter[str](), dict[str, str]()
+    for _, name, _, count in rows:
+        counts[name] += count
+    for name in sorted(counts, key=lambda x: (get_node_key(x) != key, -counts[x], fold_case(x) != key)):
+        names_by_folded.setdefault(fold_case(name), name)
+    name, *aliases = names_by_folded.values()
+    return Node(node_id, name, types, join_items(aliases))
 
 
-def _unpack_key(key: int) -> tuple[int, int, int]:
-    return key >> 64, key >> 32 & 0xFFFFFFFF, key & 0xFFFFFFFF
+def _take_distinct(items: Iterable[str], limit: int) -> list[str]:
+    return list(dict.fromkeys(items))[:limit]

@@ -5,20 +5,21 @@ import io
 import logging
 import os
 import re
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from html import escape
 from pathlib import Path
 from typing import Literal, NamedTuple, TextIO
 
 from kg2019.errors import UserError
 from kg2019.io.atomic import open_atomic
-from kg2019.io.files import is_stream, refuse_overwriting_inputs
+from kg2019.io.files import refuse_overwriting_inputs
 from kg2019.io.sources import Source, expand_sources, select_paths
 from kg2019.text.entities import normalize_entity
 from kg2019.triples.data.formats import read_records
-from kg2019.triples.graph.builder import MAX_SENTENCES, Edge, KnowledgeGraph, Node
+from kg2019.triples.graph.builder import MAX_SENTENCES, Edge, KnowledgeGraph, Node, join_items
+from kg2019.triples.graph.conflicts import SINGLE_VALUED_PREDICATES
 from kg2019.triples.types import Record
 from kg2019.types import PathLike
 
@@ -27,6 +28,14 @@ log = logging.getLogger(__name__)
 type GraphFormat = Literal["neo4j", "graphml", "csv"]
 
 _SENTENCE_COLUMNS = [f"sentence_{index + 1}" for index in range(MAX_SENTENCES)]
+_EDGE_ATTRIBUTES = {  # name -> type, in both Neo4j and GraphML
+    "count": "long",
+    "score": "double",
+    **dict.fromkeys(_SENTENCE_COLUMNS, "string"),
+    "sources": "string",
+    "conflict": "boolean",
+}
+_MAX_CONFLICTS_LOGGED = 10
 _NEO4J_FILES = "nodes.csv", "relationships.csv"
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
@@ -38,7 +47,13 @@ class GraphSize(NamedTuple):
 
 
 def write_graph(
-    predictions: Source, out: PathLike, format: GraphFormat, *, min_score: float = 0.0, min_count: int = 1
+    predictions: Source,
+    out: PathLike,
+    format: GraphFormat,
+    *,
+    min_score: float = 0.0,
+    min_count: int = 1,
+    single_valued: Iterable[str] = (),
 ) -> GraphSize:
     """Merge triples into a graph and write it.
 
@@ -47,7 +62,8 @@ def write_graph(
         out: The output directory for "neo4j"; otherwise the output file.
         format: "neo4j", "graphml" or "csv".
         min_score: Triples with a lower score are skipped.
-        min_count: Edges that occur in fewer rows are skipped.
+        min_count: Edges that occur in fewer documents are skipped.
+        single_valued: Predicates, besides SKE's, for which two values of one subject are reported as a conflict.
 
     Returns:
         The numbers of nodes and edges written.
@@ -63,13 +79,28 @@ def write_graph(
     files = select_paths(items)
     for name in _NEO4J_FILES:
         refuse_overwriting_inputs(Path(out, name), files)
+    predicates = SINGLE_VALUED_PREDICATES.union([single_valued] if isinstance(single_valued, str) else single_valued)
+    edge_count, conflicts = 0, list[str]()
 
-    # Spool next to the output: the system temporary directory is often memory-backed.
-    parent = next(path for path in Path(out).absolute().parents if path.is_dir())
-    with tempfile.TemporaryFile(dir=None if format != "neo4j" and is_stream(out) else parent, buffering=2048) as spool:
-        graph = KnowledgeGraph(spool, _filter_labels(read_records(items), min_score))
-        writers[format](graph.iter_nodes(min_count), graph.iter_edges(min_count), out)
-        return GraphSize(*graph.get_size(min_count))
+    def iter_edges() -> Iterator[Edge]:
+        nonlocal edge_count
+        for edges in graph.iter_edge_groups(predicates):
+            if conflicting := [edge for edge in edges if edge.has_conflict]:
+                values = ", ".join(f"{x.object.name!r} ({x.sources[0] or 'no source'})" for x in conflicting[:3])
+                conflicts.append(f"\n  {edges[0].subject.name!r}, {edges[0].predicate}: {values}")
+            edge_count += len(edges)
+            yield from edges
+
+    try:
+        with closing(sqlite3.connect("")) as database:  # "" is a temporary file
+            graph = KnowledgeGraph(database, _filter_labels(read_records(items), min_score), min_count)
+            writers[format](graph.iter_nodes(), iter_edges(), out)
+    except sqlite3.OperationalError as error:
+        raise UserError(f"The temporary database failed: {error}. Set TMPDIR to a directory with free space.") from None
+    if conflicts:
+        message = "Facts with conflicting values: %d. Their edges have conflict=true.%s"
+        log.warning(message, len(conflicts), "".join(conflicts[:_MAX_CONFLICTS_LOGGED]))
+    return GraphSize(graph.node_count, edge_count)
 
 
 def _filter_labels(records: Iterable[Record], min_score: float) -> Iterator[Record]:
@@ -84,9 +115,9 @@ def _filter_labels(records: Iterable[Record], min_score: float) -> Iterator[Reco
         )
 
 
-def _join_items(items: Iterable[str]) -> str:
-    """Join with Neo4j's array delimiter, which has no escape."""
-    return ";".join(item.replace(";", "；") for item in items)
+def escape_formulas(cells: Iterable[object]) -> list[object]:
+    """Prevent formula injection in spreadsheets."""
+    return [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
 
 
 @contextmanager
@@ -99,72 +130,59 @@ def _open_text_output(path: PathLike, encoding: str = "utf-8") -> Iterator[TextI
             text.detach()
 
 
-def _pad_sentences(sentences: list[str]) -> list[str]:
-    return sentences + [""] * (MAX_SENTENCES - len(sentences))
+def _list_attributes(edge: Edge) -> list[object]:
+    """Return the values of `_EDGE_ATTRIBUTES`. A sentence can contain a semicolon, so each has its own column."""
+    sentences = edge.sentences + [""] * (MAX_SENTENCES - len(edge.sentences))
+    sources = join_items(filter(None, edge.sources))
+    return [edge.document_count, edge.score, *sentences, sources, "true" if edge.has_conflict else "false"]
 
 
 def _write_neo4j(nodes: Iterable[Node], edges: Iterable[Edge], out: PathLike) -> None:
-    """A semicolon separates the items of an array, so each sentence has a column of its own."""
     with (
         _open_text_output(Path(out, _NEO4J_FILES[0])) as node_file,
         _open_text_output(Path(out, _NEO4J_FILES[1])) as edge_file,
     ):
-        write = csv.writer(node_file).writerow
-        write(["id:ID", "name", "types:string[]", ":LABEL", "aliases:string[]"])
-        for node in nodes:
-            write([node.id, node.name, *map(_join_items, (node.types, ["Entity", *node.types], node.aliases))])
-        write = csv.writer(edge_file).writerow
-        write([":START_ID", ":END_ID", ":TYPE", "count:long", "score:double", *_SENTENCE_COLUMNS])
-        for subject, predicate, object_, count, score, sentences in edges:
-            write([subject.id, object_.id, predicate, count, score, *_pad_sentences(sentences)])
+        writer = csv.writer(node_file)
+        writer.writerow(["id:ID", "name", "types:string[]", ":LABEL", "aliases:string[]"])
+        writer.writerows([x.id, x.name, x.types, f"Entity;{x.types}".rstrip(";"), x.aliases] for x in nodes)
+        writer, types = csv.writer(edge_file), _EDGE_ATTRIBUTES | {"sources": "string[]"}
+        writer.writerow([":START_ID", ":END_ID", ":TYPE", *(f"{x}:{types[x]}".removesuffix(":string") for x in types)])
+        writer.writerows([edge.subject.id, edge.object.id, edge.predicate, *_list_attributes(edge)] for edge in edges)
 
 
 def _write_graphml(nodes: Iterable[Node], edges: Iterable[Edge], out: PathLike) -> None:
-    keys = dict.fromkeys(("name", "types", "aliases"), ("node", "string")) | {"predicate": ("edge", "string")}
-    keys |= {"count": ("edge", "long"), "score": ("edge", "double")} | dict.fromkeys(
-        _SENTENCE_COLUMNS, ("edge", "string")
-    )
+    keys = {"node": dict.fromkeys(Node._fields[1:], "string"), "edge": {"predicate": "string"} | _EDGE_ATTRIBUTES}
 
-    def format_data(names: Sequence[str], values: Sequence[object]) -> str:
+    def format_data(owner: str, values: Iterable[object]) -> str:
         texts = (escape(_NOT_IN_XML.sub("\ufffd", str(value)), quote=False).replace("\r", "&#13;") for value in values)
-        return "".join(f'<data key="{name}">{text}</data>' for name, text in zip(names, texts, strict=False) if text)
+        return "".join(f'<data key="{key}">{text}</data>' for key, text in zip(keys[owner], texts, strict=True) if text)
 
     with _open_text_output(out) as file:
         file.write('<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n')
-        for name, (owner, type_) in keys.items():
-            file.write(f'<key id="{name}" for="{owner}" attr.name="{name}" attr.type="{type_}"/>\n')
+        for owner, types in keys.items():
+            file.writelines(f'<key id="{x}" for="{owner}" attr.name="{x}" attr.type="{types[x]}"/>\n' for x in types)
         file.write('<graph edgedefault="directed">\n')
-        for node in nodes:
-            values = format_data(
-                ("name", "types", "aliases"), (node.name, _join_items(node.types), _join_items(node.aliases))
-            )
-            file.write(f'<node id="{node.id}">{values}</node>\n')
-        for index, (subject, predicate, object_, count, score, sentences) in enumerate(edges):
-            values = format_data(
-                ("predicate", "count", "score", *_SENTENCE_COLUMNS), (predicate, count, score, *sentences)
-            )
-            file.write(f'<edge id="e{index}" source="{subject.id}" target="{object_.id}">{values}</edge>\n')
+        file.writelines(f'<node id="{node.id}">{format_data("node", node[1:])}</node>\n' for node in nodes)
+        for index, edge in enumerate(edges):
+            data = format_data("edge", [edge.predicate, *_list_attributes(edge)])
+            file.write(f'<edge id="e{index}" source="{edge.subject.id}" target="{edge.object.id}">{data}</edge>\n')
         file.write("</graph>\n</graphml>\n")
 
 
 def _write_csv(nodes: Iterable[Node], edges: Iterable[Edge], out: PathLike) -> None:
     """Write one row per edge, then one per node without an edge, whose only triple became an alias."""
+    columns = ["subject", "predicate", "object", "subject_types", "object_types", *_EDGE_ATTRIBUTES]
+    columns[-2:-2] = "subject_aliases", "object_aliases"
     written_ids: set[str] = set()
-
-    def escape_formulas(cells: Iterable[str]) -> list[str]:
-        """Prevent formula injection in spreadsheets."""
-        return [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells]
-
     with _open_text_output(out, "utf-8-sig") as file:  # without a BOM, Excel reads it as GBK
-        write = csv.writer(file).writerow
-        columns = ["subject", "predicate", "object", "subject_types", "object_types", "count", "score"]
-        write([*columns, *_SENTENCE_COLUMNS, "subject_aliases", "object_aliases"])
-        for subject, predicate, object_, count, score, sentences in edges:
-            names = subject.name, predicate, object_.name, _join_items(subject.types), _join_items(object_.types)
-            aliases = _join_items(subject.aliases), _join_items(object_.aliases)
-            write([*escape_formulas(names), count, score, *escape_formulas([*_pad_sentences(sentences), *aliases])])
+        (writer := csv.writer(file)).writerow(columns)
+        for edge in edges:
+            subject, predicate, object_ = edge[:3]
+            cells = [subject.name, predicate, object_.name, subject.types, object_.types, *_list_attributes(edge)]
+            cells[-2:-2] = subject.aliases, object_.aliases
+            writer.writerow(escape_formulas(cells))
             written_ids.update(node.id for node in (subject, object_) if node.aliases)
         for node in nodes:
             if node.aliases and node.id not in written_ids:
-                cells = [node.name, "", "", _join_items(node.types), "", "", "", *_pad_sentences([])]
-                write(escape_formulas([*cells, _join_items(node.aliases), ""]))
+                row = {"subject": node.name, "subject_types": node.types, "subject_aliases": node.aliases}
+                writer.writerow(escape_formulas(map(row.get, columns)))
