@@ -11,7 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 from support import DISHES, MINIMAL_SETTINGS, ROOT, SAMPLE_TEXT, SAMPLE_TRIPLE, parse_rows
 
-TRAINING_PACKAGES = {"keras", "loky", "onnx", "tensorflow", "tf2onnx"}
+TRAINING_PACKAGES = {"keras", "onnx", "tensorflow", "tf2onnx"}
 MAX_WHEEL_BYTES, MAX_LIGHT_INSTALL_BYTES = 45e6, 250e6
 NO_NETWORK = """
 import sys

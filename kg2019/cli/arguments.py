@@ -41,6 +41,7 @@ def add_prediction_options(option: Option) -> Option:
 def add_training_options(option: Option, presets: Iterable[str]) -> Option:
     option("data", nargs="*", metavar="TRAIN", help="labelled rows")
     option("--out", required=True, metavar="DIR", help="the model directory to create")
+    option("--export-best", metavar="DIR", help="do not train: save the unfinished run's best epoch so far to DIR")
     option("--dev", metavar="FILE", help="validation rows; default: held out from TRAIN")
     option("--unlabelled", metavar="FILE", help="unlabelled text to pseudo-label and train on")
     option("--vectors", metavar="FILE", help="word2vec text or binary; default: the bundled vectors")

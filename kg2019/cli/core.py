@@ -45,7 +45,7 @@ def run_predict(options: Namespace) -> None:
 
 def run_train(options: Namespace) -> None:
     """Train a recognizer on labelled rows. The same command resumes an interrupted run."""
-    arguments = select_options(options, "dev", "unlabelled", "vectors", "init", "threads", "preset")
+    arguments = select_options(options, "dev", "unlabelled", "vectors", "init", "threads", "preset", "export_best")
     kg2019.train_core(options.data, options.out, **arguments, **get_setting_overrides(options, CoreSettings()))
 
 

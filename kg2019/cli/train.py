@@ -34,16 +34,7 @@ def register_command(group: Any) -> None:
 
 def run_train(options: Namespace) -> None:
     """Train a model on labelled rows. The same command resumes an interrupted run."""
-    paths = select_options(options, "dev", "schema", "vectors", "init", "negatives", "unlabelled", "teacher")
-    arguments = select_options(
-        options,
-        "keep_predicates",
-        "pseudo_labels",
-        "preset",
-        "folds",
-        "distant_supervision",
-        "vote",
-        "scheduler",
-        "threads",
-    )
-    kg2019.train(options.data, options.out, **paths, **arguments, **get_setting_overrides(options, Settings()))
+    paths = select_options(options, "dev", "schema", "vectors", "init", "negatives", "pseudo_labels", "export_best")
+    recipe = select_options(options, "folds", "distant_supervision", "vote", "unlabelled", "teacher", "keep_predicates")
+    arguments = paths | recipe | select_options(options, "preset", "scheduler", "threads")
+    kg2019.train(options.data, options.out, **arguments, **get_setting_overrides(options, Settings()))

@@ -10,8 +10,18 @@ from kg2019.text.segmenters import SegmenterName
 type ScheduleShape = Literal["cosine", "level", "two_stage"]
 
 MAX_WINDOW = 512  # rows of the position embedding
-# The behaviour of a model that was saved before the setting existed, where that differs from the default.
-_VALUES_IF_NOT_STORED = {"normalize": False, "rule_set": "original"}
+
+
+def upgrade_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of a model's config.json, of any format.
+
+    A setting that did not exist when the model was saved takes the value that gives the behaviour of that time.
+    """
+    implied: dict[str, Any] = {"normalize": False, "attention_heads": 8}
+    if "schema" in config:  # an extractor
+        implied |= {"rule_set": "original", "gates": True, "subject_encoder": "gru"}
+        implied |= {"head_kernel_size": 3, "shared_attention": False}
+    return implied | dict(config["settings"])
 
 
 @dataclass(frozen=True)
@@ -52,8 +62,7 @@ class CommonSettings:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Return the settings of a saved model, given its config.json."""
-        implied = {name: value for name, value in _VALUES_IF_NOT_STORED.items() if hasattr(cls, name)}
-        return apply_overrides(cls(), implied | config["settings"])
+        return apply_overrides(cls(), upgrade_settings(config))
 
     def fill_defaults(self, **values: object) -> Self:
         """Return a copy in which each field that is None takes its entry in `values`."""

@@ -1,25 +1,29 @@
-"""Calls a function in a subprocess that exits when its parent does.
+"""Worker processes, which exit with their parent even if it is killed.
 
-multiprocessing re-imports the caller's script, and neither it nor loky stops a busy worker whose parent was killed.
+multiprocessing and loky leave a killed parent's workers running, and cannot start any inside a Dask worker.
 """
 
 import logging
+import logging.handlers
+import operator
 import os
 import pickle
-import re
+import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from kg2019.errors import UserError
 
 log = logging.getLogger(__name__)
-_LOG_FORMAT, _LOG_PATTERN, _ERROR_PREFIX = "log %(levelno)d: %(message)s", r"log (\d+): (.*)", "user error: "
 
 
 def start_process(
@@ -27,51 +31,121 @@ def start_process(
 ) -> subprocess.Popen[bytes]:
     """Call the module-level function `entry_point` in a new interpreter with a piped stdin. `options` go to Popen."""
     # The package may be a checkout that is only on this process's sys.path.
-    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUTF8": "1"}
+    python_path = os.pathsep.join([str(Path(__file__).parents[2]), *sys.path])
+    environment = os.environ | environment | {"PYTHONPATH": python_path, "PYTHONUTF8": "1"}
     code = f"from {entry_point.__module__} import {entry_point.__name__} as main; main()"
     return subprocess.Popen([sys.executable, "-P", "-c", code], stdin=subprocess.PIPE, env=environment, **options)
 
 
-def call_in_process(name: str, call: Callable[[], object], cores: int, stop: threading.Event) -> None:
-    """Run `call` on `cores` cores, and forward its log records with the prefix `name`. Setting `stop` kills it."""
-    last_lines = deque([""], maxlen=5)
-    with start_process(run_worker, {"PYTHON_CPU_COUNT": str(cores)}, stderr=subprocess.PIPE, bufsize=0) as child:
+class WorkerProcess:
+    """A new interpreter that applies one function to each item. The pickled `factory` returns that function."""
+
+    def __init__(self, factory: bytes, name: str, core_count: int | None = None) -> None:
+        self._name, self._unsent, self._stderr = name, [factory], tempfile.TemporaryFile()  # noqa: SIM115
+        environment = {"PYTHON_CPU_COUNT": str(core_count)} if core_count else {}
+        self.process: Any = start_process(serve_requests, environment, stdout=subprocess.PIPE, stderr=self._stderr)
+
+    def call(self, item: Any) -> Any:
+        """Return the result for `item`. The worker's log records and errors are forwarded with its name."""
+        messages, self._unsent = [*self._unsent, pickle.dumps(item)], []
+        try:
+            self.process.stdin.writelines(map(pickle.dumps, messages))
+            self.process.stdin.flush()
+            while isinstance(result := pickle.load(self.process.stdout), logging.LogRecord):
+                log.log(result.levelno, "%s: %s", self._name, result.getMessage())
+        except OSError, EOFError, pickle.UnpicklingError:
+            self.process.kill()
+            self._stderr.seek(0)
+            output = " ".join(self._stderr.read().decode(errors="replace").splitlines()[-5:])
+            result = UserError(f"its process died: {output or 'it was killed (out of memory? Reduce --threads).'}")
+        if isinstance(result, UserError):
+            raise UserError(f"{self._name}: {result}")
+        return result
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._stderr, self.process:  # closes the pipes and waits
+            self.process.kill()
+
+
+def call_in_process[R](name: str, call: Callable[[], R], core_count: int, stop: threading.Event | None = None) -> R:
+    """Return `call()`, computed in a new process on `core_count` cores. Setting `stop` kills that process."""
+    with closing(WorkerProcess(pickle.dumps(_get_call_operator), name, core_count)) as worker:
 
         def kill_on_stop() -> None:
-            while child.poll() is None:
+            while stop and worker.process.poll() is None:
                 if stop.wait(0.2):
-                    child.kill()
+                    worker.process.kill()
 
         threading.Thread(target=kill_on_stop, daemon=True).start()
-        assert child.stdin and child.stderr
-        with suppress(BrokenPipeError), open(child.stdin.fileno(), "wb", closefd=False) as pipe:
-            pickle.dump(call, pipe)
-        for raw in child.stderr:
-            if record := re.match(_LOG_PATTERN, line := raw.decode(errors="replace").rstrip()):
-                log.log(int(record[1]), "%s: %s", name, record[2])
-            else:
-                last_lines.append(line)
-        status = child.wait()
-    if status:
-        reason = " ".join(last_lines).rpartition(_ERROR_PREFIX)[2].strip() or "Its process was killed (out of memory?)."
-        raise UserError(f"{name}: {reason} Finished training jobs are kept. Run the same command again to resume.")
+        result: R = worker.call(call)
+        return result
 
 
-def run_worker() -> None:
-    call = pickle.load(sys.stdin.buffer)
+def map_in_processes[T, R](factory: Callable[[], Callable[[T], R]], items: Iterable[T], count: int) -> Generator[R]:
+    """Map `factory()` over `items` in order, in at most `count` processes. Each starts on demand."""
+    pickled_factory, workers, idle_workers = pickle.dumps(factory), list[WorkerProcess](), SimpleQueue[WorkerProcess]()
 
-    def exit_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)  # returns when the pipe closes
-        os._exit(1)
+    def call_worker(item: T) -> Any:
+        try:
+            worker = idle_workers.get_nowait()
+        except Empty:
+            workers.append(worker := WorkerProcess(pickled_factory, "worker"))
+        result = worker.call(item)
+        idle_workers.put(worker)
+        return result
 
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(_LOG_FORMAT))
+    threads, in_flight = ThreadPoolExecutor(count), deque[Future[R]]()
+    try:
+        for item in items:
+            in_flight.append(threads.submit(call_worker, item))
+            if len(in_flight) > count + 1:
+                yield in_flight.popleft().result()
+        while in_flight:
+            yield in_flight.popleft().result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:
+            worker.process.kill()
+        threads.shutdown()
+        for worker in workers:
+            worker.close()
+
+
+def _get_call_operator() -> Callable[[Any], Any]:
+    return operator.call
+
+
+class _ResultPipe(logging.handlers.QueueHandler):
+    """Sends results and log records to the parent. It takes over stdout, so that no library can write there."""
+
+    def __init__(self) -> None:
+        super().__init__(SimpleQueue())
+        self._stream = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+
+    def enqueue(self, message: Any) -> None:
+        pickle.dump(message, self._stream)
+        self._stream.flush()
+
+
+def serve_requests() -> None:
+    """The main function of a WorkerProcess."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles it
+    requests, results = SimpleQueue[bytes](), _ResultPipe()
+
+    def read_requests() -> None:
+        with suppress(EOFError, pickle.UnpicklingError), open(0, "rb") as stream:
+            while True:
+                requests.put(pickle.load(stream))
+        os._exit(1)  # the parent has exited
+
+    threading.Thread(target=read_requests, daemon=True).start()
     package_log = logging.getLogger("kg2019")
-    package_log.handlers, package_log.propagate = [handler], False
+    package_log.handlers, package_log.propagate = [results], False
     package_log.setLevel(logging.INFO)
     try:
-        call()
+        function = pickle.loads(requests.get())()
+        while True:
+            results.enqueue(function(pickle.loads(requests.get())))
     except (UserError, OSError) as error:
-        sys.exit(f"{_ERROR_PREFIX}{error}")
+        results.enqueue(UserError(str(error)))

@@ -60,6 +60,12 @@ class ModelDirectory:
         """
         if str(path) in ("bundled", "tiny") and not Path(path, CONFIG).exists():
             path = PRETRAINED / ("tiny" if str(path) == "tiny" else kind or "triples")
+        run_path = Path(f"{str(Path(path)).removesuffix('.partial')}.partial")
+        if not Path(path, CONFIG).exists() and (run_path / "fingerprints.txt").exists():
+            raise UserError(
+                f"{run_path} is an unfinished run. Repeat its training command to resume it, or add --export-best DIR "
+                "to that command to save its best epoch so far. An ensemble's finished members are in `trainings`."
+            )
         if not Path(path).is_dir():
             raise UserError(f"{path} is not a model directory. Pass `bundled` or the --out of a finished training run.")
         config_path = Path(path, CONFIG)

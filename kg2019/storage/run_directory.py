@@ -20,6 +20,7 @@ class RunDirectory:
     output_directory: Path
     path: Path
     convert_files: Callable[[dict[str, bytes]], dict[str, bytes]] = dict  # applied to the files that are published
+    export_run: RunDirectory | None = None  # if set, this run is not trained, and that one publishes its best epoch
     _fingerprints: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -42,7 +43,8 @@ class RunDirectory:
         saved = dict(line.rpartition(" ")[::2] for line in lines)
         verify_fingerprints(saved, fingerprints, self.path)
         self._fingerprints.update(saved | fingerprints)
-        write_file(path, "\n".join(map(" ".join, self._fingerprints.items())).encode())
+        if not self.export_run:
+            write_file(path, "\n".join(map(" ".join, self._fingerprints.items())).encode())
 
     def load_or_compute(self, name: str, compute: Callable[[], Any]) -> Any:
         """Return the JSON round trip of `compute()`, cached in `name`.json for a resumed run."""
@@ -53,6 +55,8 @@ class RunDirectory:
 
     def publish(self, files: dict[str, bytes], members: Iterable[str] = ()) -> None:
         """Create the output directory atomically from `files` and `members`, then delete the checkpoints."""
+        if self.export_run:
+            return self.export_run.publish(self.convert_files(files))
         staging_directory = self.path / "model"
         shutil.rmtree(staging_directory, ignore_errors=True)
         for name, content in self.convert_files(files).items():
@@ -67,11 +71,23 @@ class RunDirectory:
 
 
 @contextmanager
-def open_run_directory(out: PathLike) -> Iterator[RunDirectory]:
+def open_run_directory(out: PathLike, export_best: PathLike | None = None) -> Iterator[RunDirectory]:
+    """Lock the run that creates `out`. With `export_best`, only read that run, which may be in progress."""
     target = Path(out).resolve()
+    run = RunDirectory(target, target.with_name(target.name + ".partial"))
+    if export_best is not None:
+        if not run.checkpoint.exists():
+            raise UserError(
+                f"{run.checkpoint} does not exist: --export-best needs an unfinished run of one model, after its first "
+                f"epoch. An ensemble's finished members load from {run.members_directory}."
+            )
+        if Path(export_best).resolve() == target:
+            raise UserError("--export-best must differ from --out, which the run creates when it finishes.")
+        with open_run_directory(export_best) as export_run:
+            yield RunDirectory(export_run.output_directory, run.path, export_run=export_run)
+        return
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{out} already exists, and training never overwrites. Delete it, or change --out.")
-    run = RunDirectory(target, target.with_name(target.name + ".partial"))
     names = {path.name for path in run.path.iterdir()} if run.path.exists() else set()
     if names and not names & {"lock", "fingerprints.txt"}:
         raise UserError(

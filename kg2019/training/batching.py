@@ -1,20 +1,19 @@
 """The training input pipeline. Batches depend only on the seed and the epoch, not on the number of workers."""
 
-import pickle
-from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import batched
+from itertools import batched, chain
 from random import Random
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kg2019.parallel.processes import map_in_processes
 from kg2019.training.task import Task
 
 _POOL_BATCHES = 128  # batches whose examples are sorted by length together: on SKE, 2% of the positions are padding
-_worker_loaders: list[BatchLoader] = []  # in a worker process, its one loader
 
 
 @dataclass(frozen=True)
@@ -30,19 +29,11 @@ class BatchLoader:
             for pool in pools:
                 yield from self.build_pool(*pool)
             return
-        from loky import ProcessPoolExecutor  # unlike multiprocessing, it does not import the caller's script again
+        with closing(map_in_processes(self._get_pool_builder, pools, worker_count)) as built_pools:
+            yield from chain.from_iterable(built_pools)
 
-        executor = ProcessPoolExecutor(worker_count, initializer=_initialize_worker, initargs=(pickle.dumps(self),))
-        try:
-            pending: deque[Any] = deque()
-            for pool in pools:
-                pending.append(executor.submit(_build_pool_in_worker, *pool))
-                if len(pending) > worker_count:
-                    yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
-        finally:
-            executor.shutdown(kill_workers=True)
+    def _get_pool_builder(self) -> Callable[[Any], list[Any]]:
+        return lambda pool: list(self.build_pool(*pool))
 
     def build_pool(self, seed: str, indices: NDArray[np.int64]) -> Generator[Any]:
         task, random = self.task, Random(seed)
@@ -88,11 +79,3 @@ def _sparsify(array: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
     entries = {"indices": indices.astype(np.int32), "values": array.ravel()[indices]}
     template = np.empty((*array.shape, 0), np.float32)
     return {name: np.pad(x, (0, capacity - len(x))) for name, x in entries.items()} | {"template": template}
-
-
-def _initialize_worker(loader: bytes) -> None:
-    _worker_loaders.append(pickle.loads(loader))
-
-
-def _build_pool_in_worker(seed: str, indices: NDArray[np.int64]) -> list[Any]:
-    return list(_worker_loaders[0].build_pool(seed, indices))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,9 +17,9 @@ from kg2019.engine.backend import keras
 from kg2019.errors import UserError
 from kg2019.io.atomic import write_file
 from kg2019.training.schedule import Schedule, find_best_epoch
-from kg2019.training.time_estimate import estimate_run_seconds, format_duration
 
 log = logging.getLogger(__name__)
+_TIMED_STEPS = 100
 type Weights = list[NDArray[Any]]
 
 
@@ -85,73 +84,56 @@ class Checkpoint(_StateCallback):
         write_file(self._path, safetensors.numpy.save(arrays))
 
     def restore(self, model: keras.Model) -> None:
-        if not self._path.exists():
-            return
-        try:
-            arrays = safetensors.numpy.load(self._path.read_bytes())
-        except safetensors.SafetensorError:
-            raise UserError(f"{self._path} is corrupt. Delete it to train from the start.") from None
-        for index, variable in enumerate(_list_variables(model)):
-            variable.assign(arrays[f"state/{index}"])
-        self.state.best_weights = [arrays[f"best/{index}"] for index in range(len(model.network.weights))]
-        self.state.scores, self.state.losses = arrays["scores"].tolist(), arrays["losses"].tolist()
-        model.step.assign(len(self.state.scores) * self.state.schedule.epoch_steps)
-        log.info("Resuming after epoch %d.", len(self.state.scores))
+        if self._path.exists():
+            arrays = read_checkpoint(self._path, self.state)
+            for index, variable in enumerate(_list_variables(model)):
+                variable.assign(arrays[f"state/{index}"])
+            model.step.assign(len(self.state.scores) * self.state.schedule.epoch_steps)
+            log.info("Resuming after epoch %d.", len(self.state.scores))
+
+
+def read_checkpoint(path: Path, state: TrainingState) -> dict[str, NDArray[Any]]:
+    """Returns the checkpoint's arrays, and copies its scores, losses and best weights to `state`."""
+    try:
+        arrays = safetensors.numpy.load(path.read_bytes())
+    except safetensors.SafetensorError:
+        raise UserError(f"{path} is corrupt. Delete it to train from the start.") from None
+    state.best_weights = [arrays[f"best/{index}"] for index in range(sum(x.startswith("best/") for x in arrays))]
+    state.scores, state.losses = arrays["scores"].tolist(), arrays["losses"].tolist()
+    return arrays
 
 
 class Progress(_StateCallback):
+    """Shows a progress bar, and logs the time left: after the first `_TIMED_STEPS` steps, and after each epoch."""
+
     def __init__(self, state: TrainingState, metric: str) -> None:
         super().__init__(state)
-        self._metric, self.bar = metric, tqdm(disable=True)
+        self._metric, self.bar, self._has_estimate = metric, tqdm(disable=True), False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._start_time = time.monotonic()
+        self._timestamps, self._later_epochs = [time.monotonic()], self.state.schedule.epochs - epoch - 1
         disable = None if log.isEnabledFor(logging.INFO) else True  # None enables it on a terminal only
         self.bar = tqdm(total=self.state.schedule.epoch_steps, desc=f"epoch {epoch + 1}", leave=False, disable=disable)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.bar.update()
+        self._timestamps.append(time.monotonic())
+        if batch + 1 == _TIMED_STEPS and not self._has_estimate:
+            self._has_estimate, durations = True, np.diff(sorted(self._timestamps))
+            step_seconds = durations[durations < 1 + 10 * np.median(durations)].mean()  # without compilation
+            step_count = (self._later_epochs + 1) * self.state.schedule.epoch_steps - _TIMED_STEPS
+            with tqdm.external_write_mode():
+                log.info("Estimated time left: %s.", tqdm.format_interval(step_seconds * step_count))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.bar.close()
-        state, seconds = self.state, time.monotonic() - self._start_time
+        state, seconds = self.state, time.monotonic() - self._timestamps[0]
         if not state.has_diverged:
-            log.info(
-                "epoch %d/%d: loss %.4f, %s %.4f (best %.4f), took %s, %s left",
-                *(
-                    epoch + 1,
-                    state.schedule.epochs,
-                    state.losses[-1],
-                    self._metric,
-                    state.scores[-1],
-                    max(state.scores),
-                ),
-                *map(tqdm.format_interval, (seconds, seconds * (state.schedule.epochs - epoch - 1))),
+            scores = (
+                f"loss {state.losses[-1]:.4f}, {self._metric} {state.scores[-1]:.4f} (best {max(state.scores):.4f})"
             )
-
-
-class TimeEstimate(_StateCallback):
-    """Logs the run's remaining time once, as soon as enough steps are timed."""
-
-    def __init__(self, state: TrainingState, later_work_ratio: float) -> None:
-        super().__init__(state)
-        self._later_work_ratio, self._is_logged = later_work_ratio, False
-        self._lock = threading.Lock()  # Keras calls `on_train_batch_end` from a thread pool
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        schedule, self._timestamps = self.state.schedule, [time.monotonic()]
-        self._step_count = (schedule.epochs - len(self.state.scores)) * schedule.epoch_steps
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        with self._lock:
-            if self._is_logged:
-                return
-            self._timestamps.append(time.monotonic())
-            step_seconds, epoch_steps = np.diff(self._timestamps), self.state.schedule.epoch_steps
-            if seconds := estimate_run_seconds(step_seconds, epoch_steps, self._step_count, self._later_work_ratio):
-                self._is_logged = True
-                with tqdm.external_write_mode():
-                    log.info("Estimated time to the end of the run: %s.", format_duration(seconds))
+            durations = map(tqdm.format_interval, (seconds, seconds * self._later_epochs))
+            log.info("epoch %d/%d: %s, took %s, %s left", epoch + 1, state.schedule.epochs, scores, *durations)
 
 
 def _list_variables(model: keras.Model) -> list[keras.Variable]:

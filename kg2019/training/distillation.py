@@ -35,6 +35,6 @@ def train_student(
         }
         student = schedule_task(base_task, unlabelled)
         log_training_plan(run, f"{len(teachers)} teachers, then a student", [*teachers.values(), student])
-        teacher_paths = train_members(run, teachers, cluster, later_tasks=[student])
+        teacher_paths = train_members(run, teachers, cluster)
     log.info("Pseudo-labelling %s texts with the teachers.", f"{len(unlabelled):,}")
     train_final_model(run, schedule_task(base_task, predict_labels(teacher_paths)), report_files, cluster)

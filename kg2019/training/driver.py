@@ -3,7 +3,6 @@
 import gc
 import logging
 import os
-import threading
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -26,24 +25,22 @@ log = logging.getLogger(__name__)
 
 
 def train_task(
-    run: RunDirectory,
-    task: Task[Any, Any],
-    report_files: dict[str, bytes],
-    is_shared: bool = False,
-    later_work_ratio: float | None = 0,
+    run: RunDirectory, task: Task[Any, Any], report_files: dict[str, bytes], is_shared: bool = False
 ) -> None:
-    """`report_files` are published with the model. `is_shared` omits the files that an ensemble shares.
-
-    The time estimate adds `later_work_ratio` times this task's duration, for later jobs. None disables the estimate.
-    """
+    """`report_files` are published with the model. `is_shared` omits the files that an ensemble shares."""
     # Keras takes seconds to import, so it is imported after the input files are validated.
     from kg2019.engine.backend import device
     from kg2019.engine.weights import describe_architecture, dump_weights
+    from kg2019.training.callbacks import TrainingState, read_checkpoint
     from kg2019.training.trainer import Trainer
 
     trainer = Trainer(task)
     run.verify_fingerprints({"network": compute_fingerprint(describe_architecture(trainer.network))})
-    state = trainer.train(run.checkpoint, later_work_ratio)
+    if run.export_run:
+        read_checkpoint(run.checkpoint, state := TrainingState(task.schedule))
+        trainer.network.set_weights(state.best_weights)
+    else:
+        state = trainer.train(run.checkpoint)
 
     remedy = f"Retrain with a lower learning rate, such as --set learning_rate={task.settings.learning_rate / 10:g}"
     if not state.scores:
@@ -59,7 +56,7 @@ def train_task(
         if device.NAME == "TensorFlow":
             export()
         else:  # a process has one Keras backend
-            call_in_process("export", partial(_call_on_tensorflow, export), get_core_count(), threading.Event())
+            call_in_process("export", partial(_call_on_tensorflow, export), get_core_count())
     except Exception as error:
         raise UserError(
             f"The model could not be exported ({type(error).__name__}: {error}). Its checkpoint is kept in "
@@ -76,16 +73,20 @@ def train_task(
     log.info("Saved %s, with a %s %s of %.4f.", run.output_directory.name, rows, task.metric, score)
 
 
-def train_member(
-    task: Task[Any, Any], output_directory: Path, job_slot: int = 0, later_work_ratio: float | None = None
-) -> None:
+def train_member(task: Task[Any, Any], output_directory: Path, job_slot: int = 0) -> None:
     """Trains one model of several. Concurrent jobs have distinct values of `job_slot`, which selects the GPU."""
     from kg2019.engine.backend import device
 
     if device.GPU_COUNT > 1:
         device.select_gpu(job_slot % device.GPU_COUNT)
     with open_run_directory(output_directory) as run:
-        train_task(run, task, {}, is_shared=True, later_work_ratio=later_work_ratio)
+        train_task(run, task, {}, is_shared=True)
+
+
+def count_gpus() -> int:
+    from kg2019.engine.backend import device
+
+    return int(device.GPU_COUNT)
 
 
 def _call_on_tensorflow(function: Callable[[], None]) -> None:

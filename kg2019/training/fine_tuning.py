@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
+from kg2019.config.base import upgrade_settings
 from kg2019.config.parsing import apply_overrides, load_preset
 from kg2019.errors import UserError
 from kg2019.storage.model_directory import VECTORS, WEIGHTS, ModelDirectory, load_bundled_vectors
@@ -15,9 +16,8 @@ from kg2019.text.vectors import WordVectors
 from kg2019.types import PathLike
 
 log = logging.getLogger(__name__)
-_BACKBONE_SETTINGS = "dilations", "word_vectors", "segmenter"
-# With the values that apply to an extractor whose config predates the setting.
-_HEAD_SETTINGS = {"gates": True, "subject_encoder": "gru", "head_kernel_size": 3, "shared_attention": False}
+_BACKBONE_SETTINGS = "dilations", "word_vectors", "segmenter", "attention_heads"
+_HEAD_SETTINGS = "gates", "subject_encoder", "head_kernel_size", "shared_attention"
 _PER_PREDICATE_LAYERS = "pc", "object_start", "object_end"
 
 
@@ -41,7 +41,7 @@ class PretrainedCheckpoint:
             raise UserError(
                 f"{directory.path} is an ensemble. Give --init one of its members: {directory.path / members[0]}."
             )
-        settings, weights = config["settings"], safetensors.numpy.load(directory.read(WEIGHTS))
+        settings, weights = upgrade_settings(config), safetensors.numpy.load(directory.read(WEIGHTS))
         if (method := settings.get("method", "pointers")) != "pointers":
             raise UserError(f"{directory.path} has method={method}, which has no backbone. Give --init another model.")
         vectors = None
@@ -50,10 +50,7 @@ class PretrainedCheckpoint:
         elif settings["word_vectors"]:
             vectors = load_bundled_vectors()
         predicates = [predicate for predicate, _, _ in config.get("schema", ())]
-        inherited = {name: settings[name] for name in _BACKBONE_SETTINGS}
-        inherited["attention_heads"] = settings.get("attention_heads", 8)
-        if "schema" in config:
-            inherited |= {name: settings.get(name, value) for name, value in _HEAD_SETTINGS.items()}
+        inherited = {name: settings[name] for name in _BACKBONE_SETTINGS + _HEAD_SETTINGS if name in settings}
         if config.get("distant_supervision"):  # the last input channels are priors from the old knowledge base
             for layer, channels in ("subject_conv", 2), ("object_conv", 2 + 2 * len(predicates)):
                 weights[f"{layer}/0.kernel"] = weights[f"{layer}/0.kernel"][:, :-channels].copy()

@@ -1,33 +1,31 @@
 """Runs training jobs concurrently, locally or on a cluster, and saves each finished model."""
 
-import itertools
 import logging
 import shutil
 import tempfile
 import threading
-import time
-from collections.abc import Collection, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kg2019.errors import UserError
 from kg2019.io.atomic import write_file
-from kg2019.parallel.dask_cluster import Cluster
+from kg2019.parallel.dask_cluster import Cluster, Job
 from kg2019.parallel.processes import call_in_process
 from kg2019.storage.model_directory import CONFIG, SHARED, VECTORS, read_directory_files
 from kg2019.storage.run_directory import RunDirectory, open_run_directory
-from kg2019.training.driver import train_member, train_task
+from kg2019.training.driver import count_gpus, train_member, train_task
 from kg2019.training.task import Task
-from kg2019.training.time_estimate import estimate_remaining_seconds, estimate_stage_cost, format_duration
 from kg2019.utils.resources import get_core_count, get_memory_limit
 
 log = logging.getLogger(__name__)
 type Tasks = dict[str, Task[Any, Any]]
 
 _MEMORY_PER_JOB, _DISK_PER_JOB = 3.5e9, 80e6  # measured on SKE
+_MAX_JOBS_PER_GPU = 4
 
 
 def log_training_plan(run: RunDirectory, plan: str, tasks: Sequence[Task[Any, Any]]) -> None:
@@ -43,25 +41,14 @@ def log_training_plan(run: RunDirectory, plan: str, tasks: Sequence[Task[Any, An
     log.info("%s: %d training jobs, %d remaining.", plan, len(tasks), len(remaining))
 
 
-def train_members(
-    run: RunDirectory, tasks: Tasks, cluster: Cluster | None, later_tasks: Collection[Task[Any, Any]] = ()
-) -> list[Path]:
-    """Returns the model directories. `later_tasks`, the run's next stage, count in the time estimate."""
+def train_members(run: RunDirectory, tasks: Tasks, cluster: Cluster | None) -> list[Path]:
+    """Trains the `tasks` that are not finished yet, and returns every model directory."""
     write_shared_files(run, [*tasks.values()][-1])  # the last is one with a knowledge base, if any has
-    remaining = {name: task for name, task in tasks.items() if not (run.members_directory / name).exists()}
-    # Weights depend on a job's core count, so concurrency follows from all tasks, not the remaining ones.
-    concurrency = cluster.get_thread_count() if cluster else _get_max_concurrency(len(tasks))
-    start_time = time.monotonic()
-    with closing(
-        _run_cluster_jobs(run, remaining, cluster)
-        if cluster
-        else _run_local_jobs(run, remaining, concurrency, later_tasks)
-    ) as finished:
-        for count, _ in enumerate(finished, 1):
-            if seconds := estimate_remaining_seconds(time.monotonic() - start_time, count, len(remaining), concurrency):
-                log.info(
-                    "Jobs remaining in this stage: %d, about %s.", len(remaining) - count, format_duration(seconds)
-                )
+    if remaining := {name: task for name, task in tasks.items() if not (run.members_directory / name).exists()}:
+        # Weights depend on a job's core count, so concurrency follows from all tasks, not the remaining ones.
+        concurrency = cluster.get_thread_count() if cluster else _get_max_concurrency(len(tasks))
+        log.info("Starting %d training jobs, %d at a time.", len(remaining), min(concurrency, len(remaining)))
+        _run_cluster_jobs(run, remaining, cluster) if cluster else _run_local_jobs(run, remaining, concurrency)
     return [run.members_directory / name for name in tasks]
 
 
@@ -76,7 +63,7 @@ def train_final_model(
     run: RunDirectory, task: Task[Any, Any], report_files: dict[str, bytes], cluster: Cluster | None
 ) -> None:
     """Trains a single model and publishes it as the run's output."""
-    if not cluster:
+    if not cluster or run.export_run:
         return train_task(run, task, report_files)
     (directory,) = train_members(run, {"model": task}, cluster)
     run.publish(read_directory_files(directory) | get_shared_files(task) | report_files)
@@ -93,52 +80,51 @@ def write_shared_files(run: RunDirectory, task: Task[Any, Any]) -> None:
 
 
 def _get_max_concurrency(job_count: int) -> int:
-    return max(1, int(min(get_core_count(), job_count, get_memory_limit() / _MEMORY_PER_JOB)))
+    concurrency = max(1, int(min(get_core_count(), job_count, get_memory_limit() / _MEMORY_PER_JOB)))
+    # The GPUs are counted in another process, since a backend that is imported here would keep their memory.
+    if concurrency > _MAX_JOBS_PER_GPU and (gpu_count := call_in_process("counting GPUs", count_gpus, 1)):
+        return min(concurrency, _MAX_JOBS_PER_GPU * gpu_count)
+    return concurrency
 
 
-def _compute_later_work_ratio(tasks: Tasks, concurrency: int, later_tasks: Collection[Task[Any, Any]]) -> float:
-    """The duration of all that follows the first of `tasks`, divided by its duration."""
+def _run_local_jobs(run: RunDirectory, tasks: Tasks, concurrency: int) -> None:
+    stop, pending = threading.Event(), deque(tasks.items())
 
-    def estimate_cost(stage: Collection[Task[Any, Any]], concurrency: int) -> float:
-        return estimate_stage_cost(stage, concurrency, get_core_count() // concurrency) if stage else 0
+    def run_slot(job_slot: int) -> None:
+        while not stop.is_set():
+            try:
+                name, task = pending.popleft()
+            except IndexError:
+                return
+            call = partial(train_member, task, run.members_directory / name, job_slot)
+            _call_job(name, call, get_core_count() // concurrency, stop)
 
-    stage, later_cost = [*tasks.values()], estimate_cost(later_tasks, _get_max_concurrency(len(later_tasks)))
-    return (estimate_cost(stage, concurrency) + later_cost) / estimate_cost(stage[:1], concurrency) - 1
-
-
-def _run_local_jobs(
-    run: RunDirectory, tasks: Tasks, concurrency: int, later_tasks: Collection[Task[Any, Any]]
-) -> Generator[str]:
-    stop, job_slots, thread_state = threading.Event(), itertools.count(), threading.local()
-
-    def train(name: str) -> str:
-        if not stop.is_set():
-            ratio = _compute_later_work_ratio(tasks, concurrency, later_tasks) if name == next(iter(tasks)) else None
-            call = partial(train_member, tasks[name], run.members_directory / name, thread_state.job_slot, ratio)
-            call_in_process(name, call, get_core_count() // concurrency, stop)
-        return name
-
-    with ThreadPoolExecutor(
-        concurrency, initializer=lambda: setattr(thread_state, "job_slot", next(job_slots))
-    ) as pool:
+    with ThreadPoolExecutor(concurrency) as pool:
         try:
-            yield from (future.result() for future in as_completed([pool.submit(train, name) for name in tasks]))
+            for future in as_completed([pool.submit(run_slot, job_slot) for job_slot in range(concurrency)]):
+                future.result()
         finally:
             stop.set()
 
 
-def _run_cluster_jobs(run: RunDirectory, tasks: Tasks, cluster: Cluster) -> Generator[str]:
-    cores = cluster.get_cores_per_job(len(tasks))
-    for name, files in cluster.run_all(
-        {name: partial(_train_on_worker, name, task, cores) for name, task in tasks.items()}
-    ):
+def _call_job(name: str, call: Callable[[], None], core_count: int, stop: threading.Event) -> None:
+    try:
+        call_in_process(name, call, core_count, stop)
+    except UserError as error:
+        raise UserError(f"{error} Finished training jobs are kept. Run the same command again to resume.") from None
+
+
+def _run_cluster_jobs(run: RunDirectory, tasks: Tasks, cluster: Cluster) -> None:
+    core_count = cluster.get_cores_per_job(len(tasks))
+    jobs: dict[str, Job[Any]] = {name: partial(_train_on_worker, name, x, core_count) for name, x in tasks.items()}
+    for name, files in cluster.run_all(jobs):
         save_member(run, name, files)
-        yield name
+        log.info("%s is finished.", name)
 
 
 def _train_on_worker(
-    name: str, task: Task[Any, Any], cores: int, temporary_directory: str, stop: threading.Event
+    name: str, task: Task[Any, Any], core_count: int, temporary_directory: str, stop: threading.Event
 ) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(dir=temporary_directory) as directory:
-        call_in_process(name, partial(train_member, task, Path(directory, name)), cores, stop)
+        _call_job(name, partial(train_member, task, Path(directory, name)), core_count, stop)
         return read_directory_files(Path(directory, name))

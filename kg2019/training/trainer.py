@@ -8,15 +8,7 @@ from typing import Any
 from kg2019.engine.backend import device, keras, use_dtype_policy
 from kg2019.engine.partitioning import partition_network
 from kg2019.training.batching import BatchLoader
-from kg2019.training.callbacks import (
-    Checkpoint,
-    LearningRate,
-    Progress,
-    TimeEstimate,
-    TrainingState,
-    Validation,
-    Weights,
-)
+from kg2019.training.callbacks import Checkpoint, LearningRate, Progress, TrainingState, Validation, Weights
 from kg2019.training.step import TrainingModel
 from kg2019.training.task import Task
 from kg2019.utils.resources import get_core_count, has_bfloat16
@@ -31,7 +23,7 @@ class Trainer:
         self.network = self._build_network("float32")  # never trained: it receives the EMA weights for validation
         self.runners = list(map(device.compile_runner, partition_network(self.network, task.late_inputs)))
 
-    def train(self, checkpoint_path: Path, later_work_ratio: float | None = 0) -> TrainingState:
+    def train(self, checkpoint_path: Path) -> TrainingState:
         """Trains to the end of the schedule, resuming from the checkpoint, and leaves the best weights in `network`."""
         task, settings, core_count = self.task, self.task.settings, get_core_count()
         policy = settings.precision or ("mixed_bfloat16" if has_bfloat16() and not device.GPU_COUNT else "float32")
@@ -48,8 +40,6 @@ class Trainer:
         checkpoint, progress = Checkpoint(state, checkpoint_path), Progress(state, task.metric)
         checkpoint.restore(model)
         callbacks = [LearningRate(state), Validation(state, self._validate), checkpoint, progress]
-        if later_work_ratio is not None:
-            callbacks.append(TimeEstimate(state, later_work_ratio))
 
         loader = BatchLoader(task, min(core_count, device.MAX_SHARDS, settings.batch_size), device.PADDED_LENGTHS)
         # On a CPU the step occupies every core, and building a batch takes a hundredth of its time.

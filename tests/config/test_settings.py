@@ -82,7 +82,7 @@ def test_core_count_respects_cgroup_quota(tmp_path, monkeypatch, files, cores):
 
 
 def test_model_saved_without_a_setting_keeps_its_behaviour():
-    settings = Settings.from_config({"settings": {}})
+    settings = Settings.from_config({"settings": {}, "schema": []})
     assert (settings.normalize, settings.rule_set, settings.context) == (False, "original", "sentence")
     assert not CoreSettings.from_config({"settings": {}}).normalize
     assert Settings.from_config({"settings": asdict(Settings())}) == Settings()

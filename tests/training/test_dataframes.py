@@ -23,7 +23,7 @@ def raise_task(_run, task, *_):
 )
 def test_dataframes_give_the_same_task_as_a_file_and_a_list(tmp_path, monkeypatch, function, path, option):
     train = getattr(kg2019, function)
-    for name in "train_task", "train_student":
+    for name in "train_final_model" if function == "train" else "train_task", "train_student":
         monkeypatch.setattr(import_module(train.__module__), name, raise_task)
 
     def compute_data_digest(data, texts):

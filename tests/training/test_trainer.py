@@ -12,6 +12,7 @@ from support import DISHES, DISHES_DEV, MINIMAL_SETTINGS, SAMPLE_TEXT, SAMPLE_TR
 
 import kg2019
 from kg2019 import UserError
+from kg2019.cli import main
 from kg2019.engine.backend import tensorflow
 from kg2019.export import exporter
 from kg2019.storage.run_directory import open_run_directory
@@ -108,6 +109,42 @@ def test_divergence_saves_best_epoch_and_suggests_lower_rate(tmp_path, monkeypat
         kg2019.train(DISHES, tmp_path / "model", **MINIMAL_SETTINGS, epochs=6)
     saved = kg2019.Extractor.load(tmp_path / "model").keras_model().get_weights()
     assert [all(map(np.array_equal, saved, weights, strict=True)) for weights in seen] == [False, True, False]
+
+
+def test_best_epoch_of_a_running_training_is_exported_and_the_run_continues(tmp_path, monkeypatch):
+    settings, validated_weights = MINIMAL_SETTINGS | {"epochs": 3}, []
+
+    def export_in_third_epoch(trainer, weights):
+        validated_weights.append(weights)
+        if len(validated_weights) == 3:
+            for name in "model", "model.partial":
+                with pytest.raises(UserError, match=r"model\.partial is an unfinished run.*--export-best"):
+                    kg2019.Extractor.load(tmp_path / name)
+            with pytest.raises(UserError, match="differs in its settings"):
+                kg2019.train(DISHES, tmp_path / "model", export_best=tmp_path / "best", **settings, seed=1)
+            with pytest.raises(UserError, match="must differ from --out"):
+                kg2019.train(DISHES, tmp_path / "model", export_best=tmp_path / "model", **settings)
+            main(
+                list(
+                    map(str, build_train_command(tmp_path / "model", "--epochs=3", "--export-best", tmp_path / "best"))
+                )
+            )
+        return [0.7, 0.4, 0.9][len(validated_weights) - 1]
+
+    with pytest.raises(UserError, match="needs an unfinished run"):
+        kg2019.train(DISHES, tmp_path / "model", export_best=tmp_path / "best", **settings)
+    monkeypatch.setattr(Trainer, "_validate", export_in_third_epoch)
+    kg2019.train(DISHES, tmp_path / "model", **settings)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["best", "model"]
+    assert [kg2019.info(tmp_path / name)["training"]["best_epoch"] for name in ("best", "model")] == [1, 3]
+    assert find_nearest_epoch(tmp_path / "best", validated_weights) == 1
+
+
+def find_nearest_epoch(model_directory, epoch_weights):
+    """Return the epoch, counted from 1, whose weights are nearest to the saved ones, which are rounded."""
+    saved = kg2019.Extractor.load(model_directory).keras_model().get_weights()
+    distances = [sum(np.abs(a - b).sum() for a, b in zip(saved, x, strict=True)) for x in epoch_weights]
+    return np.argmin(distances) + 1
 
 
 def test_full_disk_preserves_last_checkpoint(tmp_path, monkeypatch):

@@ -53,6 +53,7 @@ def train_core(
     vectors: PathLike | None = None,
     init: PathLike | None = None,
     threads: int | None = None,
+    export_best: PathLike | None = None,
     preset: str | None = None,
     **settings: Any,
 ) -> CoreEntityRecognizer:
@@ -66,18 +67,19 @@ def train_core(
         vectors: A word2vec file. Defaults to the vectors of `init`, or else the bundled vectors.
         init: A model directory to start from, "bundled" or "tiny". An extractor contributes its backbone.
         threads: The maximum number of CPU cores to use. Defaults to all.
+        export_best: A directory to create from the best epoch so far of the unfinished `out`, without training.
         preset: The name of the settings to start from. By default, the architecture is that of `init`.
         **settings: Overrides of individual settings.
 
     Returns:
-        The trained model, loaded from `out`.
+        The trained model, loaded from `out` or `export_best`.
     """
     require_module("keras", "Training")
     if is_empty_source(data):
         raise UserError("There is nothing to train on. Give labelled rows as TRAIN.")
     origin = None if init is None else PretrainedCheckpoint.load(init, CoreEntityRecognizer.kind)
 
-    with log_to_stderr(), limit_core_count(threads), open_run_directory(out) as run:
+    with log_to_stderr(), limit_core_count(threads), open_run_directory(out, export_best) as run:
         requested = load_settings(PRESETS, preset, settings, origin)
         _check_method_settings(requested, bool(origin))
         records, problems = read_usable_records(data)
@@ -127,7 +129,7 @@ def train_core(
             )
         else:
             train_task(run, schedule_task(task), report_files)
-    return CoreEntityRecognizer.load(out)
+    return CoreEntityRecognizer.load(run.output_directory)
 
 
 def _check_method_settings(settings: CoreSettings, has_init: bool) -> None:

@@ -64,7 +64,7 @@ def train_ensemble(
     scores: dict[str, Scores] = {}
     vote_summary = None
     if voters:
-        voter_paths = train_members(run, voters, cluster, later_tasks=members.values())
+        voter_paths = train_members(run, voters, cluster)
         scores |= _collect_scores(run, ["voter"], recipe.folds)
         votes = run.load_or_compute("votes", lambda: _count_votes(dataset, voter_paths))
         changes = [label_vote.Change(*change) for change in votes]
@@ -107,12 +107,19 @@ def build_member_tasks(base_task: TripleTask, dataset: Dataset, groups: Sequence
     }
 
 
+def get_fold(group_index: int, folds: int) -> int:
+    """Return the fold that validates on a text. `group_index` is its index in one shuffle of the distinct texts."""
+    return group_index % folds
+
+
 def _select_fold(task: TripleTask, dataset: Dataset, fold: int, folds: int) -> TripleTask:
+    """Return the task that validates on `fold`, and trains on the other folds."""
     if folds > 1:
-        examples = [example for example in task.examples if example.sources[0] % folds != fold]
-        groups = dataset.group_indices  # in shuffled order, so the lowest are a random sample
-        indices = sorted((index for index in dataset.records if groups[index] % folds == fold), key=groups.__getitem__)
-        validation = [dataset.records[index] for index in indices[:_MAX_FOLD_VALIDATION_ROWS]]
+        # An example's first source is the group index of its own row.
+        examples = [example for example in task.examples if get_fold(example.sources[0], folds) != fold]
+        indices = sorted(dataset.records, key=dataset.group_indices.__getitem__)  # any prefix is a random sample
+        validation = [dataset.records[x] for x in indices if get_fold(dataset.group_indices[x], folds) == fold]
+        del validation[_MAX_FOLD_VALIDATION_ROWS:]
         if not (any(record.labels for record in validation) and any(example.triples for example in examples)):
             raise UserError(f"There are too few labelled rows for {folds} folds. Reduce --folds.")
         task = replace(task, examples=examples, validation=validation, is_held_out=True)

@@ -12,7 +12,6 @@ from kg2019.io.sources import Source, is_empty_source
 from kg2019.parallel.dask_cluster import connect_cluster
 from kg2019.storage.run_directory import open_run_directory
 from kg2019.training.distillation import train_student
-from kg2019.training.driver import train_task
 from kg2019.training.fine_tuning import PretrainedCheckpoint, load_settings
 from kg2019.training.jobs import train_final_model
 from kg2019.training.preparation import build_vocabulary, compute_run_fingerprints, log_word_coverage, schedule_task
@@ -48,6 +47,7 @@ def train(
     vote: bool = False,
     scheduler: str | None = None,
     threads: int | None = None,
+    export_best: PathLike | None = None,
     preset: str | None = None,
     **settings: Any,
 ) -> Extractor:
@@ -70,11 +70,12 @@ def train(
         vote: Whether one model per fold first votes on the labels.
         scheduler: The address of a Dask scheduler to train on.
         threads: The maximum number of CPU cores to use. Defaults to all.
+        export_best: A directory to create from the best epoch so far of the unfinished `out`, without training.
         preset: The name of the settings to start from. By default, the architecture is that of `init`.
         **settings: Overrides of individual settings.
 
     Returns:
-        The trained model, loaded from `out`.
+        The trained model, loaded from `out` or `export_best`.
     """
     require_module("keras", "Training")
     recipe = Recipe(folds, distant_supervision, vote)
@@ -95,7 +96,7 @@ def train(
     with (
         log_to_stderr(),
         limit_core_count(threads),
-        open_run_directory(out) as run,
+        open_run_directory(out, export_best) as run,
         connect_cluster(scheduler) as cluster,
     ):
         requested = load_settings(PRESETS, preset, settings, origin)
@@ -119,8 +120,8 @@ def train(
             "data_sha256": dataset.fingerprint,
             "unlabelled_examples": len(unlabelled_examples),
             "fine_tuned": bool(origin),
+            "pseudo_labelled_examples": len(dataset.soft_examples),
         }
-        history["pseudo_labelled_examples"] = len(dataset.soft_examples)
         task = TripleTask(
             *(dataset.settings, vocabulary, examples, dataset.schema, dataset.validation, dataset.is_held_out),
             history,
@@ -139,8 +140,5 @@ def train(
             if distant_supervision == "on":
                 base = KnowledgeBase.from_examples(task.examples, task.schema, folds=1)
                 task = replace(task, priors=Priors(base, len(task.schema), fold=0, folds=1))
-            if cluster:
-                train_final_model(run, schedule_task(task), report_files, cluster)
-            else:
-                train_task(run, schedule_task(task), report_files)
-    return Extractor.load(out)
+            train_final_model(run, schedule_task(task), report_files, cluster)
+    return Extractor.load(run.output_directory)
