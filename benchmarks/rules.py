@@ -7,12 +7,11 @@ import argparse
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from kg2019 import Extractor
 from kg2019.text.normalization import fold_case
-from kg2019.triples import rules, safe_rules
+from kg2019.triples import default_rules, rules
 from kg2019.triples.data.formats import read_records
 from kg2019.triples.types import Label, SpanTriple, TripleKey, get_triple_key
 
@@ -39,14 +38,13 @@ def list_rules() -> dict[str, Rule]:
     ]
     predicates_by_rule[rules.split_list] = list(rules.SKE_PREDICATES.difference(company_predicates))
     sentence_rules: list[Rule] = [rules.drop_albums_as_songs, rules.merge_pairs, rules.complete_families]
-    sentence_rules += safe_rules.complete_values, safe_rules.drop_partial_values, safe_rules.resolve_spouse_conflicts
     return {
         "no rule": lambda _, triples: triples,
         "add_spouses": lambda _, triples: rules.add_spouses(triples),
         **{rule.__name__: restrict_rule(rule, predicates) for rule, predicates in predicates_by_rule.items()},
         **{rule.__name__: rule for rule in sentence_rules},
         "rule_set=original": rules.apply_ske_rules,
-        "rule_set=safe": partial(safe_rules.apply_safe_rules, is_ske_schema=True),
+        "rule_set=safe": default_rules.apply_default_rules,
     }
 
 

@@ -12,6 +12,7 @@ SKE_PREDICATES = frozenset(
     "成立日期 毕业院校 占地面积 官方语言 邮政编码 人口数量 所在城市 作者 作曲 气候 嘉宾 主演 改编自 创始人".split()
 )
 SPOUSE_PREDICATES = {"妻子": "丈夫", "丈夫": "妻子"}
+KINSHIP_PREDICATES = "父亲", "母亲", *SPOUSE_PREDICATES
 _COMPANY_SUFFIXES = re.compile(
     "(?:保险有限公司|传媒股份有限公司|传媒有限公司|文化传媒有限公司|股份有限公司|有限责任公司|有限公司"
     "|集团公司|集团|公司|电视台|工作室|株式会社|中心|影视传媒)*"
@@ -121,7 +122,7 @@ PREDICATE_RULES: dict[str, PredicateRule] = {
     "目": drop_family_or_genus,
     "国籍": drop_party_as_nation,
     "作者": drop_organisation_as_author,
-    **dict.fromkeys(("父亲", "母亲", "丈夫", "妻子"), drop_reflexive_kinship),
+    **dict.fromkeys(KINSHIP_PREDICATES, drop_reflexive_kinship),
     "气候": extend_climate,
     "祖籍": trim_ancestral_home,
     "出版社": extend_publisher,
@@ -156,7 +157,7 @@ def merge_pairs(text: str, triples: list[SpanTriple]) -> list[SpanTriple]:
         for group in groups.values():
             if len(group) == 2:
                 names = [triple.get_strings(text)[varying] for triple in group]
-                group = (join_latin(text, group, names) if varying == 2 else None) or keep_longer(group, names)
+                group = (varying == 2 and join_latin(text, group, names)) or keep_longer_entity(group, names)
             triples += group
     return triples
 
@@ -171,7 +172,7 @@ def join_latin(text: str, pair: list[SpanTriple], names: list[str]) -> Replaceme
     return None
 
 
-def keep_longer(pair: list[SpanTriple], names: list[str]) -> list[SpanTriple]:
+def keep_longer_entity(pair: list[SpanTriple], names: list[str]) -> list[SpanTriple]:
     shorter, longer = sorted(names, key=len)
     if shorter not in longer or not _CHINESE.fullmatch(longer):
         return pair

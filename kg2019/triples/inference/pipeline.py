@@ -9,11 +9,11 @@ from kg2019.inference.streaming import Chunks, map_windows
 from kg2019.text.bucketing import Batch
 from kg2019.text.offsets import MappedText
 from kg2019.text.windows import split_into_windows
+from kg2019.triples.default_rules import apply_default_rules
 from kg2019.triples.inference.context import WindowTriples, map_documents
 from kg2019.triples.inference.decoding import Scorer, decode_triples
 from kg2019.triples.rendering import Extraction
 from kg2019.triples.rules import apply_ske_rules, deduplicate_triples
-from kg2019.triples.safe_rules import apply_safe_rules
 from kg2019.triples.settings import Settings
 from kg2019.triples.types import Schema, SpanTriple, Triple
 
@@ -51,8 +51,8 @@ def predict_triples(
             if (shifted := triple.shift(window.start)).is_within(window.safe_start, window.safe_end)
         ]
         triples += resolved_triples
-        if triples and settings.rule_set == "safe":
-            triples = filter_by_schema(apply_safe_rules(text.text, triples, bool(settings.ske_rules)))
+        if triples and settings.ske_rules and settings.rule_set == "safe":
+            triples = filter_by_schema(apply_default_rules(text.text, triples))
         return Extraction(_convert_triples(text, deduplicate_triples(text.text, triples), schema), text.original)
 
     split = partial(
