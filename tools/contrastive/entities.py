@@ -47,7 +47,7 @@ SKE_SOURCES = {
     "woman": ("母亲 妻子", "object", NAME),
     "historical_person": ("字 号", "subject", r"[一-鿿]{2,3}"),
     "school": ("毕业院校", "object", r"[一-鿿]{2,8}(大学|学院)"),
-    "company": ("总部地点 创始人 董事长", "subject", r"[一-鿿]{2,12}(公司|集团|科技|银行|电器)"),
+    "company": ("总部地点 创始人 董事长 注册资本", "subject", r"[一-鿿（）]{2,16}(公司|集团|科技|银行|电器)"),
     "studio": ("出品公司", "object", r"[一-鿿]{2,12}(公司|影业|影视|传媒|制片厂)"),
     # A birthplace that starts with a country would imply an unlabelled nationality.
     "place": ("祖籍", "object", r"(?!.*[国本])[一-鿿]{2,7}"),
@@ -55,7 +55,7 @@ SKE_SOURCES = {
     "sight": ("所在城市", "subject", r"[一-鿿]{1,6}[园寺馆宫塔湖陵楼]"),
     "mountain": ("海拔", "subject", r"[一-鿿]{1,4}[山峰岭]"),
     "film": ("导演", "subject", TITLE),
-    "book": ("出版社", "subject", TITLE),
+    "book": ("出版社", "subject", r"[一-鿿][一-鿿0-9a-zA-Z：]{1,15}"),
     "novel": ("连载网站", "subject", TITLE),
     "song": ("歌手", "subject", TITLE),
     "album": ("所属专辑", "object", TITLE),
@@ -81,6 +81,9 @@ def collect_entities(ske_rows: Iterable[SkeRow]) -> EntityPools:
     for entity_type, (predicates, field, expression) in SKE_SOURCES.items():
         candidates = {entity for predicate in predicates.split() for entity in entities[predicate, field]}
         pools[entity_type] = sorted(filter(re.compile(expression).fullmatch, candidates))
+    # A slot that is named after a predicate takes that predicate's objects, in their real variety.
+    for predicate in {predicate for predicate, _ in entities}:
+        pools[predicate] = sorted(filter(re.compile(r"[\w·.]{2,16}").fullmatch, entities[predicate, "object"]))
     return pools
 
 
@@ -110,18 +113,27 @@ class SlotFiller:
         """Return a random value of the type of `slot`. Date E is later than date D."""
         if slot == "D":
             return self.sample_date(self.base_year + self.rng.choice((0, 0, 12)))
-        if slot == "E":
+        if slot in ("E", "later_date"):
             return self.sample_date(self.rng.randint(self.base_year + 13, min(self.base_year + 70, 2026)))
         if slot == "abbreviation":
             name = self.fill_slot("organization")
             indexes = self.rng.sample(range(2, len(name)), min(self.rng.randint(1, 3), len(name) - 3))
             return name[0] + "".join(name[index] for index in sorted(indexes))
+        if slot == "short_name":
+            return self.shorten_name(next(iter(self.values.values())))
         base_name = slot.rstrip("23")
         entity_type = SLOT_TYPES.get(base_name, base_name)
         pool = self.pools.get(entity_type)
-        if pool and self.rng.random() < SKE_ENTITY_RATE:
+        if pool and (not slot.isascii() or self.rng.random() < SKE_ENTITY_RATE):
             return self.rng.choice(pool)
         return expand_rule(entity_type, self.rng)
+
+    def shorten_name(self, name: str) -> str:
+        """Return `name` without its legal form and perhaps its city, or else some of its characters."""
+        stem = re.sub("(股份|有限|责任|公司|集团)+$", "", name)
+        if stem != name and len(stem) > 1:
+            return stem[-4:] if self.rng.random() < 0.7 else stem[-4:][:2]
+        return name[0] + name[len(name) // 2] + name[-1] * (len(name) > 6)
 
     def sample_date(self, year: int) -> str:
         """Return a date in `year`, in a random format."""

@@ -25,16 +25,17 @@ class Template:
     accepts_role_prefix: bool
 
 
+def parse_template(line: str, accepts_role_prefix: bool = False) -> Template:
+    """A 妻子 label implies the reverse 丈夫 label."""
+    source, *fields = line.split("|")
+    labels = [field.split() for field in fields]
+    labels += [[wife, "丈夫", husband] for husband, predicate, wife in labels if predicate == "妻子"]
+    return Template(parse_pattern(source), labels, accepts_role_prefix)
+
+
 @cache
 def load_templates() -> list[Template]:
-    """Parse templates.txt. A 妻子 label implies the reverse 丈夫 label."""
-    templates = []
-    for line in read_lines("templates.txt"):
-        source, *fields = line.split("|")
-        labels = [field.split() for field in fields]
-        labels += [[wife, "丈夫", husband] for husband, predicate, wife in labels if predicate == "妻子"]
-        templates.append(Template(parse_pattern(source), labels, bool(ROLE_PREFIX_POSITION.match(source))))
-    return templates
+    return [parse_template(line, bool(ROLE_PREFIX_POSITION.match(line))) for line in read_lines("templates.txt")]
 
 
 def fill_template(template: Template, filler: SlotFiller) -> LabelledText:
