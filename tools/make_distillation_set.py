@@ -1,27 +1,29 @@
-"""Merges gold labels and a teacher's into a file for `kg2019 train --pseudo-labels`.
+"""Merges gold labels and the teacher's into the files that the bundled models train on.
 
-python -m tools.make_distillation_set DIRECTORY pseudo.jsonl
+python -m tools.make_distillation_set SETS
 
-DIRECTORY has labelled.jsonl, corpus.txt and corpus-sources.txt from tools.make_training_sets, and swapped.txt from
-tools.make_swapped_texts. Each is merged if it has a .labels file, from tools.extractor_teacher or tools.bert_teacher.
-Each output row has "text", "source" and "spo_list", where "score" is a triple's probability.
+SETS has the files of tools.make_training_sets, and their labels from tools.bert_teacher. This adds extractor.jsonl, for
+`kg2019 train --pseudo-labels`, where "score" is a triple's probability, and core-pseudo.jsonl, for `kg2019 core train`.
 """
 
 import argparse
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from kg2019.documents.predicates import OWN_SUBJECT, TOPIC_PREDICATES
 from tools.contrastive import load_cues
-from tools.line_files import Row, format_json_line, read_lines, write_lines
-from tools.teacher.labels import MIN_SCORE, Labels
-from tools.teacher.targets import find_mentions
+from tools.line_files import Row, format_json_line, read_lines, read_texts, write_json_lines, write_lines
+from tools.teacher.labels import MIN_SCORE, SCORE_SCALE, Labels
+from tools.teacher.targets import Span, find_mentions, get_gold_triples, is_labelled_for
 
 # SKE's and DuIE 2.0's labels are noisy, so the teacher's score has half the weight. Other labels are taken as exact.
 NOISY_SOURCES = {"ske", "ske_revised", "duie2"}
 CUE_FILTERED_SOURCES = {"wikipedia", "news", "reviews"}
+MIN_CORE_ENTITY_SCORE = 0.8
 _CHUNK_ROW_COUNT = 10_000
 # SKE also labels couples that a sentence only names, or that it divorces. Those teach a model to marry any two people.
 _MARRIAGE = re.compile(
@@ -29,91 +31,96 @@ _MARRIAGE = re.compile(
 )
 _DIVORCE = re.compile("离婚|离异|前妻|前夫")
 
-
-def remove_unstated_marriages(text: str, spo_list: list[Row]) -> list[Row]:
-    is_stated = _MARRIAGE.search(text) and not _DIVORCE.search(text)
-    return [spo for spo in spo_list if is_stated or spo["predicate"] not in ("妻子", "丈夫")]
+type Scores = dict[tuple[str, str, str], float]
+type Entry = tuple[Span, str, Span, float]  # a mention pair that the teacher scored
 
 
-def remove_triples_without_cue(text: str, spo_list: list[Row], cues: Mapping[str, re.Pattern[str]]) -> list[Row]:
-    return [spo for spo in spo_list if spo["predicate"] not in cues or cues[spo["predicate"]].search(text)]
+def is_stated(predicate: str, row: Row) -> bool:
+    """Whether the text of `row` has the wording that a triple of `predicate` needs."""
+    text = row["text"]
+    if predicate in ("妻子", "丈夫") and row["source"] != "generated":
+        return bool(_MARRIAGE.search(text)) and not _DIVORCE.search(text)
+    cue = load_cues().get(predicate) if row["source"] in CUE_FILTERED_SOURCES else None
+    return not cue or bool(cue.search(text))
 
 
-def locate_triple(text: str, subject: str, predicate: str, object_: str) -> Row | None:
-    """Return the triple with its closest pair of mentions, preferring two distinct ones, or None if `text` has none."""
-    mentions = find_mentions(text, [subject, object_])
-    pairs = [(subject_span, object_span) for subject_span in mentions[subject] for object_span in mentions[object_]]
-    if not pairs:
-        return None
-    subject_span, object_span = min(pairs, key=lambda pair: abs(pair[0][0] - pair[1][0]) or len(text))
-    spans = {"subject_span": list(subject_span), "object_span": list(object_span)}
-    return {"subject": subject, "predicate": predicate, "object": object_, **spans, "score": 0.0}
-
-
-def merge_gold_labels(gold_row: Row, teacher_spo_list: list[Row]) -> list[Row]:
-    """Blend gold and teacher where `gold_row` covers the predicate, and keep the teacher's score elsewhere."""
-    gold_weight = 0.5 if gold_row["source"] in NOISY_SOURCES else 1.0
-    covered_predicates = gold_row.get("predicates")
-    gold_keys = dict.fromkeys((spo["subject"], spo["predicate"], spo["object"]) for spo in gold_row["spo_list"])
-    spo_by_key = {(spo["subject"], spo["predicate"], spo["object"]): spo for spo in teacher_spo_list}
-    for key in gold_keys:
-        if key not in spo_by_key and (located := locate_triple(gold_row["text"], *key)):
-            spo_by_key[key] = located
-    spo_list = []
-    for key, spo in spo_by_key.items():
-        score = spo["score"]
-        if key in gold_keys or covered_predicates is None or spo["predicate"] in covered_predicates:
+def blend_scores(row: Row, teacher_scores: Scores) -> Scores:
+    """Blend gold and teacher where `row` labels the predicate, and keep the teacher's score elsewhere."""
+    gold_weight, gold_keys = 0.5 if row["source"] in NOISY_SOURCES else 1.0, get_gold_triples(row)
+    scores = {}
+    for key in (*gold_keys, *teacher_scores):
+        score = teacher_scores.get(key, 0.0)
+        if key in gold_keys or is_labelled_for(row, key[1]):
             score = gold_weight * (key in gold_keys) + (1 - gold_weight) * score
-        if score >= MIN_SCORE:
-            spo_list.append(spo | {"score": round(score, 3)})
-    return spo_list
+        if score >= MIN_SCORE and is_stated(key[1], row):
+            scores[key] = score
+    return scores
 
 
-def merge_chunk(chunk: tuple[list[str], list[str] | None, Labels]) -> str:
-    """Return JSON lines for (lines, sources, labels). Where sources is None, the lines are labelled JSON rows."""
-    lines, sources, labels = chunk
-    if sources is None:
-        gold_rows = list(map(json.loads, lines))
-        rows = list(labels.iterate_rows([row["text"] for row in gold_rows]))
-        for row, gold_row in zip(rows, gold_rows, strict=True):
-            row.update(spo_list=merge_gold_labels(gold_row, row["spo_list"]), source=gold_row["source"])
-    else:
-        rows, cues = list(labels.iterate_rows(lines)), load_cues()
-        for row, source in zip(rows, sources, strict=True):
-            row["source"] = source
-            if source in CUE_FILTERED_SOURCES:
-                row["spo_list"] = remove_triples_without_cue(row["text"], row["spo_list"], cues)
-    for row in rows:
-        if row["source"] != "generated":
-            row["spo_list"] = remove_unstated_marriages(row["text"], row["spo_list"])
-    return "\n".join(map(format_json_line, rows))
+def merge_labels(row: Row, entries: list[Entry]) -> list[Row]:
+    """Return the soft labels of `row`, given the teacher's `entries`, best first.
+
+    All triples of an entity get one mention: the first likely one after the topics, or else the last among them.
+    """
+    text, teacher_scores = row["text"], dict[tuple[str, str, str], float]()
+    body_start, mentions = text.rfind("|") + 1, defaultdict[str, list[tuple[float, Span]]](list)
+    for subject_span, predicate, object_span, score in entries:
+        if predicate not in TOPIC_PREDICATES or (subject_span == object_span and subject_span[0] >= body_start):
+            subject, object_ = text[slice(*subject_span)], text[slice(*object_span)]
+            teacher_scores.setdefault((subject, predicate, object_), score)
+            mentions[subject].append((score, subject_span))
+            mentions[object_].append((score, object_span))
+    scores = blend_scores(row, teacher_scores)
+    names = {name for key in scores for name in key[::2]}
+    found = find_mentions(text, list(names)) if not names <= mentions.keys() else {}
+    spans = {}
+    for name in names:
+        likely = [span for score, span in mentions[name] if 2 * score >= mentions[name][0][0]] or found[name]
+        if likely:
+            spans[name] = min((span for span in likely if span[0] >= body_start), default=max(likely))
+    return [
+        {"subject": subject, "predicate": predicate, "object": object_, "score": round(score, 2)}
+        | {"subject_span": spans[subject], "object_span": spans[object_]}
+        for (subject, predicate, object_), score in scores.items()
+        if subject in spans and object_ in spans
+    ]
 
 
-def read_chunks(directory: Path) -> Iterator[tuple[list[str], list[str] | None, Labels]]:
-    paths = [directory / name for name in ("labelled.jsonl", "corpus.txt", "swapped.txt")]
-    if not (paths := [path for path in paths if path.with_suffix(".labels").exists()]):
-        raise SystemExit(f"{directory} has no .labels file. Run a teacher first.")
-    for path in paths:
+def merge_chunk(chunk: tuple[list[str], Labels]) -> str:
+    lines, labels = chunk
+    offsets, output_lines = labels.offsets.tolist(), []
+    entries = [((a, b), labels.predicates[p], (c, d), x / SCORE_SCALE) for a, b, c, d, p, x in labels.triples.tolist()]
+    for index, row in enumerate(map(json.loads, lines)):
+        if row["source"] != "core":
+            spo_list = merge_labels(row, entries[offsets[index] : offsets[index + 1]])
+            output_lines.append(format_json_line({"text": row["text"], "spo_list": spo_list}))
+    return "\n".join(output_lines)
+
+
+def read_chunks(directory: Path) -> Iterator[tuple[list[str], Labels]]:
+    for path in (directory / f"{name}.jsonl" for name in ("labelled", "augmented", "corpus")):
         lines, labels = list(read_lines(path)), Labels.read(path.with_suffix(".labels"))
         if len(lines) != len(labels):
             raise SystemExit(f"{path} has {len(lines)} rows, but its labels have {len(labels)}. Label it again.")
-        sources = None
-        if path.name == "corpus.txt":
-            sources = list(read_lines(directory / "corpus-sources.txt"))
-        elif path.name == "swapped.txt":
-            sources = ["swapped"] * len(lines)
         for start in range(0, len(lines), _CHUNK_ROW_COUNT):
-            end = start + _CHUNK_ROW_COUNT
-            yield lines[start:end], sources and sources[start:end], labels.slice_rows(start, end)
+            yield lines[start : start + _CHUNK_ROW_COUNT], labels.slice_rows(start, start + _CHUNK_ROW_COUNT)
+
+
+def select_core_entities(path: Path) -> Iterator[Row]:
+    """Yield the texts of `path` whose core entity the teacher is sure of."""
+    for row in Labels.read(path.with_suffix(".labels")).iterate_rows(list(read_texts(path))):
+        best = next((x for x in row["spo_list"] if x["predicate"] == OWN_SUBJECT and x["subject"] == x["object"]), None)
+        if best and best["score"] >= MIN_CORE_ENTITY_SCORE:
+            yield {"content": row["text"], "core_entity": [best["subject"]]}
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("directory", type=Path)
-    parser.add_argument("output", type=Path)
-    arguments = parser.parse_args(argv)
+    parser.add_argument("directory", type=Path, metavar="SETS")
+    directory = parser.parse_args(argv).directory
+    write_json_lines(directory / "core-pseudo.jsonl", select_core_entities(directory / "core-corpus.jsonl"))
     with ProcessPoolExecutor() as executor:
-        write_lines(arguments.output, executor.map(merge_chunk, read_chunks(arguments.directory)))
+        write_lines(directory / "extractor.jsonl", filter(None, executor.map(merge_chunk, read_chunks(directory))))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from random import Random
 from tools.contrastive.data import SkeRow
 from tools.contrastive.grammar import expand_rule
 
-SKE_ENTITY_RATE = 0.4
+SKE_ENTITY_RATE = 0.55
 MAX_SAMPLING_ATTEMPTS = 20
 
 # Any other slot name is itself an entity type.

@@ -44,7 +44,7 @@ def report_scores(teacher: Teacher, vocabulary: Vocabulary, device: torch.device
     """Log F1, precision and recall on `rows` for each label convention and several thresholds."""
     texts = [row["text"] for row in rows]
     tokenized_texts = TokenizedTexts(texts, vocabulary, device)
-    for convention in CONVENTIONS:
+    for convention in CONVENTIONS[:3]:
         predicted_rows = list(label_texts(teacher, tokenized_texts, convention).iterate_rows(texts))
         for threshold in _THRESHOLDS:
             f1, precision, recall = compute_scores(rows, predicted_rows, threshold)

@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from kg2019.documents.predicates import TOPIC_PREDICATES
 from tools.line_files import Row
 
-MIN_SCORE = 0.05
+MIN_SCORE = 0.08
 SCORE_SCALE = 200
 COLUMN_COUNT = 6
 
@@ -89,6 +90,7 @@ def compute_scores(
     for expected_row, predicted_row in zip(expected_rows, predicted_rows, strict=True):
         expected = set(map(make_triple_key, expected_row["spo_list"]))
         predicted = {make_triple_key(spo) for spo in predicted_row["spo_list"] if spo["score"] >= threshold}
+        predicted = {key for key in predicted if key[1] not in TOPIC_PREDICATES}
         correct_count += len(expected & predicted)
         expected_count += len(expected)
         predicted_count += len(predicted)

@@ -34,8 +34,8 @@ def enable_autocast(device: torch.device, *, enabled: bool = True) -> torch.auto
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled and select_dtype(device) == torch.bfloat16)
 
 
-def load_bert(bert_directory: Path) -> BertModel:
-    return BertModel.from_pretrained(bert_directory, add_pooling_layer=False, dtype=torch.float32)
+def load_bert(name: str) -> BertModel:
+    return BertModel.from_pretrained(name, add_pooling_layer=False, dtype=torch.float32)
 
 
 def run_bert(bert: BertModel, token_ids: Tensor, lengths: Tensor, first_token_bias: Tensor | None = None) -> Tensor:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kg2019.documents.predicates import TOPIC_PREDICATES
 from tools.line_files import Row
 
-CONVENTIONS = "revised", "first_release", "duie2"
+CONVENTIONS = "revised", "first_release", "duie2", "core"
 MAX_TEXT_LENGTH = 500
 MAX_SPAN_LENGTH = 40
 CANDIDATE_COUNT = 32
@@ -31,7 +32,19 @@ def choose_convention(row: Row) -> str:
     if row.get("source") == "ske":
         is_shared = not _FILM_CUE.search(row["text"]) and zlib.crc32(row["text"].encode()) % 2
         return "revised" if is_shared else "first_release"
-    return "duie2" if row.get("source") == "duie2" else "revised"
+    return str(row["source"]) if row.get("source") in CONVENTIONS else "revised"
+
+
+def get_gold_triples(row: Row) -> list[tuple[str, str, str]]:
+    triples = [(spo["subject"], spo["predicate"], spo["object"]) for spo in row.get("spo_list", ())]
+    return triples + [(name, predicate, name) for predicate, name in row.get("topics", ())]
+
+
+def is_labelled_for(row: Row, predicate: str) -> bool:
+    """Whether the absence of `predicate` from the labels of `row` is a negative."""
+    if predicate in TOPIC_PREDICATES:
+        return "topics" in row
+    return predicate in row["predicates"] if "predicates" in row else "spo_list" in row
 
 
 def find_mentions(text: str, entities: list[str]) -> dict[str, list[Span]]:
@@ -72,7 +85,8 @@ def encode_lines(lines: list[str], predicates: list[str]) -> tuple[list[str], Ta
     for index, line in enumerate(lines):
         row = json.loads(line)
         texts.append(text := row["text"].removesuffix("。")[:MAX_TEXT_LENGTH])
-        entities = [spo[role] for spo in row["spo_list"] for role in ("subject", "object")]
+        gold_triples = get_gold_triples(row)
+        entities = [name for triple in gold_triples for name in triple[::2]]
         mentions = find_mentions(text, [entity for entity in entities if 0 < len(entity) <= MAX_SPAN_LENGTH])
         present_entities = [entity for entity, spans in mentions.items() if spans][:CANDIDATE_COUNT]
         numbers = {entity: number for number, entity in enumerate(present_entities, 1)}
@@ -83,9 +97,9 @@ def encode_lines(lines: list[str], predicates: list[str]) -> tuple[list[str], Ta
             for rank, (start, end) in enumerate(mentions[entity])
         )[:CANDIDATE_COUNT]
         triples = [
-            (numbers[spo["subject"]], numbers[spo["object"]], predicate_indices[spo["predicate"]])
-            for spo in row["spo_list"]
-            if spo["subject"] in numbers and spo["object"] in numbers
+            (numbers[subject], numbers[object_], predicate_indices[predicate])
+            for subject, predicate, object_ in gold_triples
+            if subject in numbers and object_ in numbers
         ][:MAX_TRIPLE_COUNT]
         if triples:
             targets["mentions"][index, : len(ranked_mentions)] = [mention[1:] for mention in ranked_mentions]
@@ -93,11 +107,9 @@ def encode_lines(lines: list[str], predicates: list[str]) -> tuple[list[str], Ta
         convention = choose_convention(row)
         targets["convention"][index] = CONVENTIONS.index(convention)
         targets["accepts_period"][index] = not text.endswith(tuple("。！？!?，,；;：:…"))
-        if (covered_predicates := row.get("predicates")) is not None:
-            covered = set(covered_predicates)
-            targets["predicate_mask"][index] = [predicate in covered for predicate in predicates]
-            # An unlabelled span may be an entity of an uncovered predicate. DuIE 2.0's embedding absorbs that.
-            targets["has_span_negatives"][index] = convention == "duie2" or covered.issuperset(predicates)
+        targets["predicate_mask"][index] = [is_labelled_for(row, predicate) for predicate in predicates]
+        # An unlabelled span may be an entity of an unlabelled predicate. A convention's embedding absorbs that.
+        targets["has_span_negatives"][index] = "predicates" not in row or convention in ("duie2", "core")
     return texts, targets
 
 

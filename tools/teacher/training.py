@@ -3,7 +3,6 @@
 import itertools
 import logging
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,19 +15,9 @@ from tools.teacher.tokenization import TokenizedTexts
 
 _WARMUP_FRACTION = 0.06
 _LAYER_DECAY = 0.95
-_REPORT_COUNT = 20
-
-
-@dataclass(frozen=True)
-class TrainingSettings:
-    """Training ends after `steps` steps if that is set, and else after `seconds`."""
-
-    seconds: float
-    steps: int | None
-    batch_tokens: int
-    learning_rate: float
-    head_learning_rate: float
-    seed: int
+_REPORT_COUNT = 10
+_BATCH_TOKEN_COUNT = 12_288
+_LEARNING_RATE, _HEAD_LEARNING_RATE = 1.5e-4, 5e-4
 
 
 def compute_losses(teacher: Teacher, token_ids: Tensor, lengths: Tensor, targets: dict[str, Tensor]) -> Tensor:
@@ -61,27 +50,27 @@ def compute_losses(teacher: Teacher, token_ids: Tensor, lengths: Tensor, targets
     )
 
 
-def make_optimizer(teacher: Teacher, settings: TrainingSettings) -> torch.optim.AdamW:
+def make_optimizer(teacher: Teacher) -> torch.optim.AdamW:
     """Lower layers get lower learning rates. Each group's "peak_lr" is its rate after the warm-up."""
     layers = [teacher.bert.embeddings, *teacher.bert.encoder.layer]
     groups = [
-        {"params": list(layer.parameters()), "peak_lr": settings.learning_rate * _LAYER_DECAY**depth}
+        {"params": list(layer.parameters()), "peak_lr": _LEARNING_RATE * _LAYER_DECAY**depth}
         for depth, layer in enumerate(reversed(layers))
     ]
     head_parameters = [value for name, value in teacher.named_parameters() if not name.startswith("bert.")]
-    groups.append({"params": head_parameters, "peak_lr": settings.head_learning_rate})
+    groups.append({"params": head_parameters, "peak_lr": _HEAD_LEARNING_RATE})
     return torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
 
 
-def train_teacher(teacher: Teacher, texts: TokenizedTexts, host_targets: Targets, settings: TrainingSettings) -> None:
-    """Warm the learning rate up, then decay it linearly to zero at the end of the budget."""
+def train_teacher(teacher: Teacher, texts: TokenizedTexts, host_targets: Targets, seconds: float) -> None:
+    """Warm the learning rate up, then decay it linearly to zero at `seconds`."""
     targets = {name: torch.from_numpy(array).to(texts.device) for name, array in host_targets.items()}
-    optimizer, parameters = make_optimizer(teacher, settings), list(teacher.parameters())
-    random = np.random.default_rng(settings.seed)
+    optimizer, parameters = make_optimizer(teacher), list(teacher.parameters())
+    random = np.random.default_rng(0)
     batches = (
         batch
         for _ in itertools.count()
-        for batch in texts.make_batches(settings.batch_tokens, settings.batch_tokens // 32, random)
+        for batch in texts.make_batches(_BATCH_TOKEN_COUNT, _BATCH_TOKEN_COUNT // 32, random)
     )
     loss_sums = torch.zeros(2, device=texts.device)
     row_count = reported_row_count = report_count = 0
@@ -102,13 +91,13 @@ def train_teacher(teacher: Teacher, texts: TokenizedTexts, host_targets: Targets
         row_count += len(row_indices)
         if step == 1:
             start_time = time.monotonic()  # The first step loads the kernels, and would consume the warm-up.
-        progress = step / settings.steps if settings.steps else (time.monotonic() - start_time) / settings.seconds
+        progress = (time.monotonic() - start_time) / seconds
         if progress * _REPORT_COUNT >= report_count + 1 or progress >= 1:
             span_loss, pair_loss = (loss_sums / (row_count - reported_row_count)).tolist()
             epoch_count = row_count / len(texts.host_lengths)
             logging.info(f"step {step}, epoch {epoch_count:.2f}: span loss {span_loss:.3f}, pair loss {pair_loss:.3f}")
             if not np.isfinite(span_loss + pair_loss):
-                raise SystemExit("The loss is not finite. Lower --learning-rate.")
+                raise SystemExit("The loss is not finite. Lower _LEARNING_RATE.")
             loss_sums.zero_()
             reported_row_count, report_count = row_count, int(progress * _REPORT_COUNT)
         if progress >= 1:

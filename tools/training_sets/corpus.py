@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 
+from kg2019.text.normalization import convert_to_simplified
 from tools.line_files import read_lines, read_texts
 from tools.training_sets.held_out import is_held_out, is_scoring_news, is_scoring_paragraph, split_sentences
-from tools.training_sets.topics import find_topic, insert_topic
 
 MIN_SENTENCE_LENGTH, MAX_SENTENCE_LENGTH = 8, 200
 REVIEW_FILES = "core_entity/dianping_train.json.gz", "core_entity/mafengwo_train.json.gz"
@@ -26,6 +26,20 @@ RARE_PREDICATE_CUE = re.compile(
 COMMON_PREDICATE_CUE = re.compile(
     "《|出生|生于|毕业|成立|创[立建办]|导演|执导|主演|编剧|演唱|作[词曲者]|出[版品]|上映|连载|人口|面积|之[子女]|[父母]亲|"
     "[妻娶嫁]|丈夫|结婚|[，,][字号]|族[，,人]|人[，。]|目.{1,8}科"
+)
+
+
+# The name that opens the lead paragraph of an article.
+HEADWORD = re.compile(
+    r"(?!\d+年|[这该此其他她它本在由于因但而当自从根据随为目现另除虽如以])"
+    r"(《[^《》]{1,30}》|(?:(?![的了是也都就还则])[\w·‧]){2,18})"
+    r"(?=[（(][^）)]*[）)][，是为]|，?是一|，(?:字|号|又|亦|原名|本名|男|女|简称|全称|位于))"
+)
+# Weak evidence, for the teacher to generalize from, that a sentence has no subject of its own.
+IMPLICIT_SUBJECT = re.compile(
+    r"(?:(?:\d+年[\d月日]*|同年|此外|随后|之后|目前)，?)?(?:[他她它](?![们人的])|[该本此][片剧书曲校市县镇村区国站种]"
+    r"|(?:公司|集团|学校|影片|节目|全[市县镇区])[于由在是成创总位面人有]"
+    r"|(?:曾任|现任|历任|担任|毕业于|出生于|生于|位于|祖籍|早年|总?面积|总?人口|加入|获得|升任|出任|参加|考入)[^的]*$)"
 )
 
 
@@ -47,9 +61,7 @@ def shuffle_texts(texts: Iterable[str]) -> list[str]:
 
 
 def simplify_texts(texts: Iterable[str]) -> Iterator[str]:
-    from opencc import OpenCC
-
-    return map(OpenCC("t2s").convert, texts)
+    return map(convert_to_simplified, texts)
 
 
 def read_wikipedia(data_directory: Path) -> Iterator[str]:
@@ -95,17 +107,13 @@ def sample_by_cue(sentences: Iterable[str], count: int) -> list[str]:
     return (rare + weak[: count // 6] + common + weak[count // 6 :])[: count - len(cue_free)] + cue_free
 
 
-def select_wikipedia_sentences(
-    paragraphs: Iterable[str], held_out_keys: set[str], plain_count: int, topic_count: int
-) -> list[str]:
-    """Return `plain_count` sentences as written, and `topic_count` with the latest lead paragraph's topic inserted."""
-    plain_sentences: list[str] = []
-    topic_sentences: list[str] = []
+def read_wikipedia_sentences(paragraphs: Iterable[str], held_out_keys: set[str]) -> Iterator[tuple[str, str]]:
+    """Yield (topic, sentence). The topic is the latest headword, or "" for the sentence that has the headword."""
     topic = ""
     for paragraph in paragraphs:
         if not is_held_out(paragraph, held_out_keys):
-            sentences = split_sentences(paragraph)
-            plain_sentences += filter(is_usable_sentence, sentences)
-            topic = find_topic(sentences[0]) or topic
-            topic_sentences += filter(is_usable_sentence, insert_topic(topic, sentences))
-    return sample_by_cue(plain_sentences, plain_count) + sample_by_cue(topic_sentences, topic_count)
+            for index, sentence in enumerate(split_sentences(paragraph)):
+                headword = None if index else HEADWORD.match(sentence)
+                topic = headword[1] if headword else topic
+                if is_usable_sentence(sentence) and "|" not in sentence:
+                    yield "" if headword else topic, sentence

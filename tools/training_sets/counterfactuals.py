@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from random import Random
 
 from tools.line_files import Row
-from tools.make_swapped_texts import replace_entities
+from tools.training_sets.swapped_texts import replace_entities
 
 _ROLES = "subject", "object"
 

@@ -1,18 +1,11 @@
-"""Writes entity-swapped and clause-spliced copies of labelled rows, for a teacher to label.
+"""Entity-swapped and clause-spliced copies of labelled rows. The teacher decides which triples still hold."""
 
-python -m tools.make_swapped_texts labelled.jsonl swapped.txt [--count 400000] [--seed 0]
-
-The copies have no labels: the teacher decides which triples still hold. The same arguments give the same file.
-"""
-
-import argparse
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 from random import Random
 
-from tools.line_files import Row, read_json_lines, write_lines
+from tools.line_files import Row
 
 MAX_TEXT_LENGTH = 200
 SWAP_PROBABILITY, SPLICE_PROBABILITY = 0.7, 0.35
@@ -78,18 +71,3 @@ class TextMutator:
                 if len(texts) == count:
                     break
         return list(texts)
-
-
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", type=Path)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--count", type=int, default=400_000)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args(argv)
-    mutator = TextMutator(read_json_lines(arguments.rows), arguments.seed)
-    write_lines(arguments.output, mutator.generate_texts(arguments.count))
-
-
-if __name__ == "__main__":
-    main()
