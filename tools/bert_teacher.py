@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 from transformers.utils import cached_file
 
-from kg2019.documents.predicates import TOPIC_PREDICATES
+from kg2019.text.topic_marks import TOPIC_PREDICATES
 from tools.line_files import read_json_lines, read_lines, read_texts
 from tools.teacher.labelling import label_texts, report_scores
 from tools.teacher.network import Teacher, load_bert, select_device

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from kg2019.documents.predicates import OWN_SUBJECT, TOPIC_PREDICATES
+from kg2019.text.topic_marks import OWN_SUBJECT, TOPIC_PREDICATES
 from tools.contrastive import load_cues
 from tools.line_files import Row, format_json_line, read_lines, read_texts, write_json_lines, write_lines
 from tools.teacher.labels import MIN_SCORE, SCORE_SCALE, Labels

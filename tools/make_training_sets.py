@@ -5,6 +5,7 @@ python -m tools.make_training_sets DATA OUT
 DATA is the data directory of docs/model-card.md.
 
     validation.jsonl  the rows of SKE's dev set that select epochs and thresholds
+    schema.jsonl      SKE's schema, and the reserved predicates that mark topics
     labelled.jsonl    the teacher's training rows: SKE, DuIE 2.0, negatives, topic and document rows, and COTE-BD
     augmented.jsonl   more generated rows, for the students only
     corpus.jsonl      unlabelled sentences
@@ -20,8 +21,8 @@ from itertools import chain, islice
 from pathlib import Path
 from random import Random
 
-from kg2019.documents.predicates import OWN_SUBJECT
 from kg2019.text.normalization import make_deduplication_key
+from kg2019.text.topic_marks import OWN_SUBJECT, TOPIC_PREDICATES
 from tools.contrastive import generate_rows
 from tools.contrastive.entities import collect_entities
 from tools.line_files import Row, read_texts, write_json_lines
@@ -67,7 +68,11 @@ class SetWriter:
     def write_sets(self) -> None:
         hashes = set(VALIDATION_HASHES.read_text().split())
         dev_rows = read_data_file(self.data_directory, "ske/dev_data.json")
-        write_json_lines(self.output_directory / "validation.jsonl", (x for x in dev_rows if hash_text(x["text"]) in hashes))
+        validation_rows = (row for row in dev_rows if hash_text(row["text"]) in hashes)
+        write_json_lines(self.output_directory / "validation.jsonl", validation_rows)
+        reserved = [{"subject_type": "", "predicate": x, "object_type": ""} for x in TOPIC_PREDICATES]
+        schema = chain(read_data_file(self.data_directory, "ske/all_50_schemas"), reserved)
+        write_json_lines(self.output_directory / "schema.jsonl", schema)
         core_rows = self.write_core_sets()
         labelled_rows = chain(self.real_rows, self.read_negatives(), self.read_weak_topic_labels(), core_rows)
         self.write_rows("labelled.jsonl", chain(labelled_rows, self.generate_rows(TEACHER_COUNTS, seed=0)))
@@ -127,7 +132,10 @@ class SetWriter:
                     # A topic must not make the network find facts in text that is about something else.
                     has_topic = source in ("news", "reviews", "baike") and random.random() < 0.3
                     if not (has_topic and is_held_out(text, self.excluded_keys)):
-                        yield {"text": (self.prefixes.sample_unrelated_prefix() if has_topic else "") + text, "source": source}
+                        yield {
+                            "text": (self.prefixes.sample_unrelated_prefix() if has_topic else "") + text,
+                            "source": source,
+                        }
         for sentence in topic_sentences:
             distractor = f"{self.prefixes.sample_topic()}|" if random.random() < 0.2 else ""
             prefix = random.choice((f"{topics[sentence]}|{distractor}", f"{distractor}{topics[sentence]}|"))

@@ -12,6 +12,7 @@ from kg2019.config.base import upgrade_settings
 from kg2019.config.parsing import apply_overrides, load_preset
 from kg2019.errors import UserError
 from kg2019.storage.model_directory import VECTORS, WEIGHTS, ModelDirectory, load_bundled_vectors
+from kg2019.text.topic_marks import list_output_predicates
 from kg2019.text.vectors import WordVectors
 from kg2019.types import PathLike
 
@@ -49,7 +50,7 @@ class PretrainedCheckpoint:
             vectors = WordVectors.from_bytes(directory.read(VECTORS))
         elif settings["word_vectors"]:
             vectors = load_bundled_vectors()
-        predicates = [predicate for predicate, _, _ in config.get("schema", ())]
+        predicates = list_output_predicates(config)
         inherited = {name: settings[name] for name in _BACKBONE_SETTINGS + _HEAD_SETTINGS if name in settings}
         if config.get("distant_supervision"):  # the last input channels are priors from the old knowledge base
             for layer, channels in ("subject_conv", 2), ("object_conv", 2 + 2 * len(predicates)):

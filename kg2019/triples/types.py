@@ -34,13 +34,6 @@ class SpanTriple(NamedTuple):
     def get_strings(self, text: str) -> tuple[str, str, str]:
         return text[self.subject[0] : self.subject[1]], self.predicate, text[self.object[0] : self.object[1]]
 
-    def shift(self, offset: int) -> SpanTriple:
-        (a, b), predicate, (c, d), score = self
-        return SpanTriple((a + offset, b + offset), predicate, (c + offset, d + offset), score)
-
-    def is_within(self, start: int, end: int) -> bool:
-        return start <= min(self.subject[0], self.object[0]) and max(self.subject[1], self.object[1]) <= end
-
 
 class Example(NamedTuple):
     """One window of case-folded text, with its triples."""

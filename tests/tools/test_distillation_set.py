@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tools.make_swapped_texts import TextMutator, replace_entities
 
 from tools import extractor_teacher, make_distillation_set
 from tools.line_files import read_json_lines, write_json_lines, write_lines
-from tools.make_swapped_texts import TextMutator, replace_entities
 from tools.teacher.labels import Labels, compute_scores, make_offsets
 from tools.teacher.targets import encode_lines
 

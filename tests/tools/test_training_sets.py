@@ -2,6 +2,7 @@ import gzip
 import json
 
 import pytest
+from tools.training_sets.topics import find_topic, insert_topic
 
 from tools import check_leakage, make_training_sets
 from tools.line_files import read_json_lines
@@ -9,7 +10,6 @@ from tools.training_sets.corpus import sample_by_cue, select_cue_free_sentences,
 from tools.training_sets.held_out import collect_keys
 from tools.training_sets.label_repairs import Triple, repair_triples
 from tools.training_sets.labelled_rows import read_duie2_rows, repeat_rare_rows
-from tools.training_sets.topics import find_topic, insert_topic
 
 DEV_TEXT = "《Blue Sky》是林远舟演唱的一首歌曲。这首歌收录在专辑《远方》之中。很好听。"
 

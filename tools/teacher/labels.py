@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from kg2019.documents.predicates import TOPIC_PREDICATES
+from kg2019.text.topic_marks import TOPIC_PREDICATES
 from tools.line_files import Row
 
 MIN_SCORE = 0.08

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kg2019.documents.predicates import TOPIC_PREDICATES
+from kg2019.text.topic_marks import TOPIC_PREDICATES
 from tools.line_files import Row
 
 CONVENTIONS = "revised", "first_release", "duie2", "core"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kg2019.documents.predicates import OWN_SUBJECT
+from kg2019.text.topic_marks import OWN_SUBJECT
 from tools.contrastive.data import Triple, read_lines
 from tools.contrastive.entities import EntityPools, SlotFiller
 from tools.contrastive.grammar import expand_rule

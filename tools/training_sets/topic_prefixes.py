@@ -14,7 +14,11 @@ KINDS = {
     **dict.fromkeys(("图书作品", "书籍", "网络小说"), "book"),
     **dict.fromkeys(("企业", "机构", "学校", "出版社"), "organization"),
     **dict.fromkeys(("行政区", "景点", "国家", "地点"), "place"),
-    **{"影视作品": "film", "电视综艺": "show", "歌曲": "song", "音乐专辑": "album", "生物": "species"},
+    "影视作品": "film",
+    "电视综艺": "show",
+    "歌曲": "song",
+    "音乐专辑": "album",
+    "生物": "species",
 }
 WORK_NOUNS = {
     "film": ("电影", "电视剧", "影片"),

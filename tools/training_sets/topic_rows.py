@@ -1,6 +1,6 @@
 """Topic rows, `TOPIC|text`, made from labelled sentences by moving an entity out of its sentence.
 
-A row's "topics" are its complete labels for the reserved predicates. A row without that field leaves them to the teacher.
+A row's "topics" are its complete labels for the reserved predicates. Without that field, the teacher decides.
 """
 
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
-from kg2019.documents.predicates import MENTION, OWN_SUBJECT
+from kg2019.text.topic_marks import MENTION, OWN_SUBJECT
 from tools.line_files import Row
 from tools.training_sets.topic_prefixes import KINDS, WORK_NOUNS, Entity, PrefixSampler
 
@@ -28,15 +28,24 @@ _SUFFIX_ANAPHORS = {
     "[省市县区镇乡村]": "该{0} 该{0} 全{0} 本{0}",
     "[院厂会馆所队行山园寺国]": "该{0} 本{0}",
 }
-_RELATIVES = {"他": "父亲 父亲 丈夫 儿子 长子 哥哥 弟弟 祖父 老师 好友", "她": "母亲 母亲 妻子 妻子 女儿 姐姐 妹妹 学生"}
+_RELATIVES = {
+    "他": "父亲 父亲 丈夫 儿子 长子 哥哥 弟弟 祖父 老师 好友",
+    "她": "母亲 母亲 妻子 妻子 女儿 姐姐 妹妹 学生",
+}
 _SHORT_RELATIVES = {"父亲": "父", "母亲": "母", "妻子": "妻", "丈夫": "夫", "儿子": "子", "女儿": "女", "哥哥": "兄"}
-_PARTS = {"organization": "子公司 母公司 分公司 合作方 控股股东", "place": "邻县 城区 最高峰", "film": "续集 前作 翻拍版"}
+_PARTS = {
+    "organization": "子公司 母公司 分公司 合作方 控股股东",
+    "place": "邻县 城区 最高峰",
+    "film": "续集 前作 翻拍版",
+}
 _GAP = "\0"  # the position of the omitted subject
 _CLAUSE_END = re.compile("(?<=[，。；,;])")
 _DATE = r"(?:(?:\d{4}年|同年|次年)(?:\d+月)?(?:\d+日)?[，,]?)?"
 _NOUNS = "|".join(noun for nouns in WORK_NOUNS.values() for noun in nouns)
 _LEAD = re.compile(rf"({_DATE})(?:{_NOUNS})?《?")
-_ROLE_LEAD = re.compile(rf"{_DATE}(?:{_NOUNS}|[^，。他她的与和]{{0,6}}(?:[家员手长授]|导演|创始人|简介|介绍)[ ：]?)?《?")
+_ROLE_LEAD = re.compile(
+    rf"{_DATE}(?:{_NOUNS}|[^，。他她的与和]{{0,6}}(?:[家员手长授]|导演|创始人|简介|介绍)[ ：]?)?《?"
+)
 _TITLE_MENTION = re.compile(rf"(?:{_NOUNS})《[^《》|]{{1,20}}(?=》)")
 _OPENING_ANAPHOR = re.compile(rf"{_DATE}(?:[他她](?!们)|[该本此][片剧书曲校])")
 
@@ -69,7 +78,7 @@ def find_own_subject(row: Row) -> str | None:
         if _ROLE_LEAD.fullmatch(before) and not re.match(r"[的、和《]|[^，。是]{0,8}的[^，。]{0,8}《", after):
             return name
         is_described = subjects == {name} and not re.search("[他她。]", before)
-        if is_described and kind in WORK_NOUNS and re.search(rf"^由.*的[^，]{{0,8}}《$", before):
+        if is_described and kind in WORK_NOUNS and re.search(r"^由.*的[^，]{0,8}《$", before):
             return name
         if is_described and kind == "person" and len(before) < 16 and re.match("[（(]|，[男女字汉]|，?出?生于", after):
             return name
@@ -144,7 +153,9 @@ class TopicRowGenerator:
         if kind == "person" and surname != subject and len(surname) > 1:
             return _build_row(row, f"{subject}|", row["text"].replace(subject, surname), row["spo_list"], "")
         if random.random() < 0.35:
-            suffixes = "明 华 平 东 生" if kind == "person" else "2 前传 续集" if kind in WORK_NOUNS else "分部 附属中学"
+            suffixes = (
+                "明 华 平 东 生" if kind == "person" else "2 前传 续集" if kind in WORK_NOUNS else "分部 附属中学"
+            )
             longer_name = subject + random.choice(("", random.choice(suffixes.split())))
             prefix = self.prefixes.format_topic(Entity(longer_name, kind)) + "|"
         return _build_row(row, prefix, row["text"], row["spo_list"], subject)

@@ -1,85 +1,142 @@
-"""Reads the sentences of a document in two passes, so that the first can supply the subjects of the second."""
+"""Reads each sentence as `TOPIC|sentence`, so that the network decides whether it is about the topic.
 
-from collections.abc import Iterator
+The network also marks each sentence's own subject, which is a topic of the sentences after it. Texts are read in three
+batched passes: the sentences that open a paragraph, then the others, then those whose topics turned out to differ.
+"""
 
-from kg2019.documents.openings import EntityKind, Mention
-from kg2019.documents.topics import ResolvedSentence, Sentence, analyze_sentences, resolve_sentences
-from kg2019.inference.streaming import Chunks, Request, RunBatch, WindowSplitter, map_requests, open_thread_pool
-from kg2019.text.normalization import prepare_text
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from kg2019.config.base import MAX_WINDOW
+from kg2019.inference.streaming import Request, Responses
 from kg2019.text.offsets import MappedText
+from kg2019.text.topic_marks import MENTION, OWN_SUBJECT, TOPIC_PREDICATES
 from kg2019.text.windows import Window
-from kg2019.triples.types import Schema, SpanTriple
+from kg2019.triples.types import SpanTriple
+from kg2019.types import Span
 
-type WindowTriples = list[tuple[Window, list[SpanTriple]]]  # spans are relative to each window
-type _FirstPass = tuple[MappedText, list[Window], list[Sentence]]
-type _SecondPass = tuple[MappedText, WindowTriples, list[ResolvedSentence]]
+PASS_COUNT = 3
+_MAX_TOPIC_LENGTH = 50
+_MIN_TOPIC_SCORE = 0.5
+_PREFIX_PATTERN = re.compile(rf"([^|]{{1,{_MAX_TOPIC_LENGTH}}})\|(?:([^|]{{1,{_MAX_TOPIC_LENGTH}}})\|)?")
 
-_KINDS = {
-    **dict.fromkeys(("人物", "历史人物"), EntityKind.PERSON),
-    **dict.fromkeys(
-        ("影视作品", "图书作品", "书籍", "网络小说", "歌曲", "音乐专辑", "电视综艺", "作品"), EntityKind.WORK
-    ),
-    **dict.fromkeys(
-        ("企业", "机构", "学校", "出版社", "行政区", "国家", "城市", "地点", "景点", "生物"), EntityKind.OTHER
-    ),
-}
+type Topics = tuple[Span, ...]
 
 
-def map_documents(
-    chunks: Chunks,
-    split: WindowSplitter,
-    run_batch: RunBatch[list[SpanTriple]],
-    threads: int,
-    normalize: bool,
-    bucket_width: int,
-    schema: Schema,
-) -> Iterator[tuple[MappedText, WindowTriples, list[SpanTriple]]]:
-    """Yield each text, the triples of its self-contained sentences, and the triples of its other sentences.
+@dataclass(slots=True)
+class Sentence:
+    """Spans are offsets into the whole text."""
 
-    A sentence is read twice only if its subject may be implicit and the first pass finds no triple in it.
+    window: Window
+    topics: Topics | None = None  # those that it was last read with
+    triples: list[SpanTriple] = field(default_factory=list)
+    subject: Span | None = None
+    mention: Span | None = None
+
+
+class Document:
+    """One text, whose sentences are read with their topics if `has_context`.
+
+    A network that does not mark subjects (`marks_topics`) reads each sentence alone first. The first subject that it
+    extracts is then the topic of the later sentences in which it finds nothing.
     """
-    kinds = {predicate: [_KINDS.get(name, EntityKind.UNKNOWN) for name in types] for predicate, types in schema.items()}
 
-    def create_first_request(original: str) -> Request[_FirstPass]:
-        text = prepare_text(original, normalize)
-        windows, sentences = list(split(text.text)), []
-        if len(windows) > 1:
-            sentences = list(analyze_sentences(text.text, windows))
-            windows = [sentence.window for sentence in sentences if not sentence.is_deferred]
-        return (text, windows, sentences), [text.text[window.start : window.end] for window in windows]
+    __slots__ = "_given", "_has_context", "_marks_topics", "_pending", "sentences", "text"
 
-    def create_second_request(state: _FirstPass, results: list[list[SpanTriple]]) -> Request[_SecondPass]:
-        text, windows, sentences = state
-        resolved = []
-        if any(sentence.slot for sentence in sentences):
-            subjects = ([Mention(x.subject, kinds[x.predicate][0]) for x in triples] for triples in results)
-            resolved = list(resolve_sentences(text.text, sentences, subjects))
-        return (text, list(zip(windows, results, strict=True)), resolved), [sentence.text for sentence in resolved]
+    def __init__(self, text: MappedText, windows: Iterable[Window], has_context: bool, marks_topics: bool) -> None:
+        self.text, self.sentences, self._marks_topics = text, list(map(Sentence, windows)), marks_topics
+        self._has_context = has_context and len(self.sentences) > 1
+        self._pending = self.sentences
+        self._given: Topics = ()  # the topics that the text itself starts with
+        if self._has_context and (prefix := _PREFIX_PATTERN.match(text.text, *self.sentences[0].window[:2])):
+            self._given = tuple(prefix.span(group) for group in (1, 2) if prefix[group])
 
-    def map_triples(sentence: ResolvedSentence, triples: list[SpanTriple]) -> Iterator[SpanTriple]:
-        topic, window = sentence.topic, sentence.window
-        for triple in triples:
-            subject, object_ = sentence.to_document(triple.subject), sentence.to_document(triple.object)
-            if not subject or not object_ or (topic and subject == object_ == topic.span):
+    def create_request(self, is_first_pass: bool) -> Request[Document]:
+        """Request the sentences that are unread, or that lack a subject and were read with other topics."""
+        text = self.text.text
+        if not self._has_context:
+            return self, [text[x.window.start : x.window.end] for x in self._pending]
+        self._pending, texts = [], []
+        for sentence, topics, is_opening in self._assign_topics():
+            if is_first_pass and not self._marks_topics:
+                topics = ()
+            elif is_first_pass and not (is_opening or self._given):
                 continue
-            for span, kind in zip((subject, object_), kinds[triple.predicate], strict=True):
-                if topic and span == topic.span:
-                    if not kind.is_compatible(topic.kind):
-                        break
-                elif span[0] < window.safe_start or span[1] > window.safe_end:
-                    break
-            else:
-                yield SpanTriple(subject, triple.predicate, object_, triple.score)
+            if sentence.topics is None or (topics != sentence.topics and not sentence.subject):
+                prefix, body = "".join(f"{text[a:b]}|" for a, b in topics), text[slice(*sentence.window[:2])]
+                sentence.topics = topics if len(prefix + body) <= MAX_WINDOW else ()
+                texts.append(prefix + body if sentence.topics else body)
+                self._pending.append(sentence)
+        return self, texts
 
-    with open_thread_pool(threads) as pool:
-        first_pass = map_requests(
-            (list(map(create_first_request, chunk)) for chunk in chunks), run_batch, pool, bucket_width
-        )
-        requests = ([create_second_request(*response) for response in responses] for responses in first_pass)
-        for responses in map_requests(requests, run_batch, pool, bucket_width):
-            for (text, window_triples, resolved), results in responses:
-                yield (
-                    text,
-                    window_triples,
-                    [x for pair in zip(resolved, results, strict=True) for x in map_triples(*pair)],
-                )
+    def store_results(self, results: Iterable[list[SpanTriple]]) -> Document:
+        for sentence, triples in zip(self._pending, results, strict=True):
+            if sentence.topics or sentence.window != (0, len(self.text.text)) * 2:
+                triples = list(_map_to_text(triples, sentence.topics or (), sentence.window))
+            sentence.triples = triples
+            if self._has_context:
+                sentence.subject, sentence.mention = self.find_subject(sentence), self._find_mark(sentence, MENTION)
+        self._pending = []
+        return self
+
+    def get_triples(self) -> list[SpanTriple]:
+        return [x for sentence in self.sentences for x in sentence.triples if x.predicate not in TOPIC_PREDICATES]
+
+    def find_subject(self, sentence: Sentence) -> Span | None:
+        return self._find_mark(sentence, OWN_SUBJECT if self._marks_topics else None)
+
+    def _find_mark(self, sentence: Sentence, predicate: str | None) -> Span | None:
+        """Return the likeliest subject of `predicate` in `sentence`, or with None its first subject of any."""
+        start = self._given[-1][1] if self._given and sentence is self.sentences[0] else sentence.window.start
+        triples = [x for x in sentence.triples if start <= x.subject[0] >= x.subject[1] - _MAX_TOPIC_LENGTH + 2]
+        if predicate:
+            triples = [x for x in triples if x.predicate == predicate and x.score >= _MIN_TOPIC_SCORE]
+        if not triples:
+            return None
+        (start, end), text = min(triples, key=lambda x: -x.score if predicate else x.subject[0]).subject, self.text.text
+        is_title = text[end : end + 1] == "》"  # the brackets tell the network that it is a work
+        return start - (is_title and text[start - 1 : start] == "《"), end + is_title
+
+    def _assign_topics(self) -> Iterator[tuple[Sentence, Topics, bool]]:
+        """Yield each sentence, its topics according to the results so far, and whether it opens a paragraph.
+
+        They are the last two of: the given topics, the paragraph's subject, the latest other subject, and the previous
+        sentence's mention.
+        """
+        text, main, previous_end = self.text.text, self._given, 0
+        recent: Topics = ()
+        mention: Topics = ()
+        for index, sentence in enumerate(self.sentences):
+            is_opening = not index or "\n" in text[previous_end : sentence.window.start]
+            yield sentence, (main + recent + mention)[-1 - self._marks_topics :] if index else (), is_opening
+            if subject := sentence.subject:
+                if not main or (is_opening and not self._given):
+                    main = (subject,)
+                is_main = text[slice(*subject)].strip("《》") == text[slice(*main[-1])].strip("《》")
+                recent = () if is_main else (subject,)
+            mention = (sentence.mention,) if sentence.mention and self._marks_topics else ()
+            previous_end = sentence.window.end
+
+
+def request_next_pass(responses: Responses[Document, list[SpanTriple]]) -> list[Request[Document]]:
+    return [document.store_results(results).create_request(is_first_pass=False) for document, results in responses]
+
+
+def _map_to_text(triples: Iterable[SpanTriple], topics: Topics, window: Window) -> Iterator[SpanTriple]:
+    """Convert offsets into `TOPIC|sentence`. A triple needs an entity in the sentence, and no truncated one."""
+    parts, offset = [], 0  # the range of each part that a span may cover, and its shift into the text
+    for start, end in topics:
+        parts.append((offset, offset + end - start, start - offset))
+        offset += end - start + 1
+    shift = window.start - offset
+    parts.append((window.safe_start - shift, window.safe_end - shift, shift))
+    for triple in triples:
+        spans = [
+            (start + shift, end + shift)
+            for start, end in (triple.subject, triple.object)
+            for low, high, shift in parts
+            if low <= start and end <= high
+        ]
+        if len(spans) == 2 and max(triple.subject[0], triple.object[0]) >= offset:
+            yield SpanTriple(spans[0], triple.predicate, spans[1], triple.score)

@@ -14,16 +14,17 @@ from kg2019.inference.streaming import Chunks, make_single_chunk, make_text_chun
 from kg2019.io.files import to_path_list
 from kg2019.io.sources import Source
 from kg2019.storage.model_directory import KNOWLEDGE, WEIGHTS, ModelDirectory
+from kg2019.text.topic_marks import TOPIC_PREDICATES, list_output_predicates
 from kg2019.triples.data.formats.output import get_output_format
 from kg2019.triples.inference.decoding import Scorer
-from kg2019.triples.inference.pipeline import predict_triples
+from kg2019.triples.inference.pipeline import predict_triples, read_documents
 from kg2019.triples.inference.scorers import PARTS, SUBJECT_INPUTS, AverageScorer, NetworkScorer
 from kg2019.triples.inference.union import merge_extractions
 from kg2019.triples.knowledge_base import KnowledgeBase, Priors
 from kg2019.triples.rendering import Extraction
 from kg2019.triples.settings import Context, Settings
 from kg2019.triples.types import EntityTypes, Schema
-from kg2019.types import PathLike, Paths, Runner, SplitMode
+from kg2019.types import PathLike, Paths, Runner, Span, SplitMode
 
 if TYPE_CHECKING:
     import keras
@@ -61,6 +62,9 @@ class Extractor(Predictor):
         self.schema: Schema = {
             predicate: EntityTypes(*types) for predicate, *types in self._members[0].config["schema"]
         }
+        self._scorer_schema = self.schema
+        if all(member.config.get("marks_topics") for member in self._members):
+            self._scorer_schema = self.schema | dict.fromkeys(TOPIC_PREDICATES, EntityTypes("", ""))
         self.vocabulary = self._get_vocabulary(self._members[0])
         window = min(Settings.from_config(member.config).window or 0 for member in self._members)
         settings = Settings.from_config(self._members[0].config)
@@ -76,7 +80,6 @@ class Extractor(Predictor):
             )
             groups.setdefault(is_union and _has_priors(member), []).append(self._create_scorer(member, runners))
         self._scorers = [AverageScorer(group) for group in groups.values()]
-        self._scorer_schema = self.schema
         if self._base:
             self.schema, self._members = self._base.schema | self.schema, self._members + self._base._members
 
@@ -99,7 +102,7 @@ class Extractor(Predictor):
             threads: The number of inference threads. None uses every available core.
             device: "cpu" for ONNX Runtime, or "gpu" for Keras.
             threshold: The minimum triple score, in (0, 1). None uses the model's stored thresholds.
-            context: "document" resolves implicit subjects within a paragraph, and "sentence" reads each sentence
+            context: "document" reads each sentence with its topic, and "sentence" reads it
                 alone. None uses the model's stored setting, which is "document" for the bundled model.
 
         Returns:
@@ -161,6 +164,23 @@ class Extractor(Predictor):
         output_format = get_output_format(format, self.schema)
         return predict_files(self, inputs, out, column, skip_bad, scheduler, output_format, split)
 
+    def find_topics(self, texts: Sequence[str]) -> list[Span | None]:
+        """Find the named entity that each text opens with and is about, as a heading or a name field is.
+
+        Args:
+            texts: Headings, fields or paragraphs. Only the first sentence of each counts.
+
+        Returns:
+            For each text, the span of that entity, with the brackets of a title, or None.
+        """
+        if self._base:
+            return self._base.find_topics(texts)
+        settings, chunks = replace(self.settings, context="sentence"), make_text_chunks(texts)
+        return [
+            x.text.to_original(span) if x.sentences and (span := x.find_subject(x.sentences[0])) else None
+            for x in read_documents(chunks, self._scorers, self._scorer_schema, settings, self._threads)
+        ]
+
     def predict_chunks(self, chunks: Chunks) -> Iterator[Prediction]:
         return ({"spo_list": [vars(triple) for triple in triples]} for triples in self._extract(chunks))
 
@@ -181,13 +201,13 @@ class Extractor(Predictor):
         return map(merge_extractions, results, self._base._extract(base_chunks), strict=True) if self._base else results
 
     def _create_scorer(self, member: ModelDirectory, runners: Sequence[Runner]) -> NetworkScorer:
-        predicates = [predicate for predicate, _, _ in member.config["schema"]]
-        if mismatched := sorted(self.schema.keys() ^ set(predicates)):
+        predicates, shared = list_output_predicates(member.config), list(self._scorer_schema)
+        if mismatched := sorted((self.schema.keys() ^ set(predicates)).difference(TOPIC_PREDICATES)):
             raise UserError(
                 f"{member.path} and {self._members[0].path} cannot be averaged, as their predicates differ: only one "
                 f"has {', '.join(mismatched[:5])}. Train both with the same --schema."
             )
-        columns = None if predicates == list(self.schema) else np.array(list(map(predicates.index, self.schema)))
+        columns = None if predicates == shared else np.array(list(map(predicates.index, shared)))
         priors = None
         if _has_priors(member):
             if (digest := member.get_digest(KNOWLEDGE)) not in self._knowledge_bases:
@@ -200,7 +220,7 @@ class Extractor(Predictor):
         from kg2019.triples.network import build_network
 
         vocabulary = self._get_vocabulary(member)
-        sizes = vocabulary.size, len(member.config["schema"]), vocabulary.word_width
+        sizes = vocabulary.size, len(list_output_predicates(member.config)), vocabulary.word_width
         return build_with_weights(
             lambda: build_network(Settings.from_config(member.config), *sizes, _has_priors(member)),
             member.read(WEIGHTS),

@@ -10,6 +10,7 @@ from typing import Any
 
 from kg2019.inference.streaming import make_text_chunks
 from kg2019.storage.model_directory import KNOWLEDGE
+from kg2019.text.topic_marks import TOPIC_PREDICATES
 from kg2019.training.fine_tuning import PretrainedCheckpoint
 from kg2019.training.task import Scores, Task, TrainingBatch
 from kg2019.triples.data.augmentation import Augmenter
@@ -95,8 +96,10 @@ class TripleTask(Task[Settings, Example]):
         return self.is_held_out * sum(len(record.labels) for record in self.validation)
 
     def describe_model(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        marks_topics = tuple(self.schema)[-len(TOPIC_PREDICATES) :] == TOPIC_PREDICATES
         config = {
-            "schema": serialize_schema(self.schema),
+            "schema": serialize_schema(self.schema)[: -len(TOPIC_PREDICATES) if marks_topics else None],
+            "marks_topics": marks_topics,
             "distant_supervision": bool(self.priors),
             "training": {"validation_rows": len(self.validation)} | self.history,
         }
