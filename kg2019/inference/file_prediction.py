@@ -15,6 +15,7 @@ from kg2019.inference.streaming import split_into_chunks
 from kg2019.io.atomic import write_file
 from kg2019.io.detection import FileScanner
 from kg2019.io.files import get_display_name, is_stream, refuse_overwriting_inputs
+from kg2019.io.outline import TopicFinder
 from kg2019.io.readers import Entry
 from kg2019.io.serialization import convert_to_json_types, encode_json_line
 from kg2019.io.sources import TEXT_COLUMNS, Row, Source, build_row, expand_sources, iter_source_items, select_paths
@@ -78,10 +79,11 @@ class _RowReader:
             yield row
 
     def get_source(self, location: SourceLocation) -> str | None:
-        """Return the `source` field, or None for an in-memory row or a line of the only input file."""
+        """Return the `source` field, or None for an in-memory row or an independent line of the only input file."""
         if not location.file:
             return None
-        if not self.has_several_files and (location.file, location.unit) == (get_display_name(self.paths[0]), "line"):
+        is_only_file = not self.has_several_files and location.file == get_display_name(self.paths[0])
+        if is_only_file and location.unit == "line" and not self._scanner.has_text_document:
             return None
         return f"{location.file}:{'' if location.unit == 'line' else location.unit + ' '}{location.line}"
 
@@ -102,13 +104,14 @@ def predict_files(
     scheduler: str | None,
     output_format: OutputFormat | None = None,
     split: SplitMode = "lines",
+    find_topics: TopicFinder | None = None,
 ) -> PredictionCounts:
     """Write the predictions of `model` for each row of `source` to `out`. See `Extractor.predict_files`."""
     if split not in get_args(SplitMode):
         raise UserError(f"split (--split) must be one of {', '.join(get_args(SplitMode))}; got {split!r}.")
     output_format = output_format or OutputFormat()
     columns = [column] if column else list(dict.fromkeys([model.text_field, *TEXT_COLUMNS]))
-    reader = _RowReader(source, out, FileScanner(columns, bool(column), split=split), skip_bad)
+    reader = _RowReader(source, out, FileScanner(columns, bool(column), split=split, find_topics=find_topics), skip_bad)
     options = [column, output_format.name, split, list(map(str, reader.paths)) if reader.has_several_files else None]
     sidecars = {} if is_stream(out) else {f"{out}{suffix}": data for suffix, data in output_format.sidecars.items()}
     for path in sidecars:

@@ -1,90 +1,179 @@
-"""The document model that every document reader yields, and the inference of structure from unmarked text."""
+"""The document model that every document reader yields, and the inference of structure that is not marked up."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, pairwise, zip_longest
 from typing import Literal, NamedTuple
 
 from kg2019.errors import SourceLocation
+from kg2019.text.whitespace import ends_sentence, remove_line_wraps
 
-type BlockKind = Literal["heading", "paragraph", "item", "field", "row"]
+type BlockKind = Literal["heading", "paragraph", "item", "field", "row", "error"]
 type TableRow = tuple[SourceLocation, list[str]]
 
 _NUMERAL = "[一二三四五六七八九十]{1,3}"
-# In order of heading level. All rank below the 6 levels that markup can state.
-_HEADING_MARKER = re.compile(
-    rf"(第(?:{_NUMERAL}|\d+)(?:[章节]|部分))|({_NUMERAL}[、．.]|【(?=[^】]+】$))|([（(]{_NUMERAL}[）)])|(\d\d?[.、])"
+# One group per heading level. All rank below the 6 levels that markup can state, and above a heading with no marker.
+HEADING_MARKER = re.compile(
+    rf"(第(?:{_NUMERAL}|\d+)(?:[章节]|部分))|({_NUMERAL}[、．.]|【(?=[^】]+】$))|([（(]{_NUMERAL}[）)])"
+    r"|(\d\d?[.、](?!\d))|(\d\d?(?:\.\d\d?)+\s)"
 )
-_MARKED_LEVEL, _UNMARKED_LEVEL = 6, 11
+MAX_MARKUP_LEVEL, UNMARKED_LEVEL = 6, 12
 _BULLET = re.compile(r"(?:[•●○■□◆◇▪►★·\uf0b7]|[-*–]\s|\d\d?[.、．)）](?!\d)|[（(]\d\d?[）)])\s*(?=\S)")
-_KEY = r"(?:\w(?:\s{1,4}\w){1,3}|[^\s，。！？；：:“”《》|｜]{1,12})"  # letter-spaced keys are common in forms
-_FIELD = re.compile(rf"({_KEY})\s*(?:：|(?<!\d):(?!//))\s*(?=\S)")
-_FIELD_SEPARATOR = re.compile(r"(?<=[^\s：:])(?:\s{0,9}[|｜]\s{0,9}|\s{1,40})(?=[^\W\d]{2,8}：|\w\s{1,4}\w：)")
-_SHORT_LINE = re.compile(r"[^，。！？；\n]{0,49}[^，。！？；：:,.;!?、\n]")
-_NAME_LINE = re.compile(r"[^\s\d]{1,15}|《[^》]+》\S{0,8}")
+_KEY = re.compile(r"\w(?:\s{1,4}\w){1,3}|[^\s\d，。！？；：:“”《》|｜][^\s，。！？；：:“”《》|｜]{0,11}")
+_FIELD = re.compile(rf"({_KEY.pattern})\s*(?:：|(?<![!-~]):|:\s)\s*(?=\S)")
+_FIELD_SEPARATOR = re.compile(
+    r"(?<=[^\s：:])(?:\s{0,9}[|｜]\s{0,9}|\s{1,40})(?=[^\W\d]{2,8}：|[^\W!-~]{2,8}:|\w\s{1,4}\w：)"
+)
+_SHORT_LINE = re.compile(r"[^，。！？；]{0,49}[^，。！？；：:,.;!?、]")
+_NAME = re.compile(r"[^\s\d]{1,8}|《[^》]+》")
+_UNMARKED_HEADING = re.compile(r"[^\s\d]{1,20}|《[^》]+》\S{0,8}")
+_HEADER_CELL = re.compile(r"(?!\d)[^，。《》]{0,20}")
+# Common attribute names, which show whether a table has its keys in a row or in a column.
+_ATTRIBUTE = re.compile(
+    r".*：|.{0,5}(?:[姓文本别原片书曲剧]名|[名简全]称|性别|民族|[国祖]籍|籍贯|日期|时间|年[月份龄]|[生产在]地|地[点址区]|职[业务位]"
+    r"|导演|主演|编剧|作[者词曲品]|歌手|类[型别]|电话|资本|[院学]校|学历|专业|面积|人口|出版社|创始人|董事长|总部|身高|角色|备注)"
+)
 
 
 class Block(NamedTuple):
     """A unit of a document. The text of a field is `key：value`, and of a table row `header：cell；header：cell`."""
 
     location: SourceLocation
-    text: str
+    text: str  # of an error: its message
     kind: BlockKind = "paragraph"
     level: int = 0  # of a heading; 1 is the outermost
 
 
 def classify_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Recognize the headings, list items and fields among the paragraphs, for text whose format does not mark them."""
+    """Split paragraphs into their lines, and recognize the headings, list items and fields among those."""
     previous = None
     for block, following in pairwise(chain(chain.from_iterable(map(_split_block, blocks)), [None])):
         assert block is not None
-        if block.kind == "paragraph" and _SHORT_LINE.fullmatch(block.text):
-            block = _classify_short_line(block, previous, following)
-        if block.kind == "paragraph" and (bullet := _BULLET.match(block.text)):
+        if block.kind in ("paragraph", "item") and following and (level := _infer_level(block, previous, following)):
+            block = block._replace(kind="heading", level=level)
+        elif block.kind == "paragraph" and (bullet := _BULLET.match(block.text)):
             block = block._replace(text=block.text[bullet.end() :], kind="item")
+        elif _is_short_line(block) and previous and _is_list_context(previous):
+            block = block._replace(kind="item")
         yield (previous := block)
 
 
+def has_structure(blocks: Sequence[Block]) -> bool:
+    """Return whether the classified lines of a plain text are a document, and not independent sentences."""
+    prose = [x.text for x in blocks if x.kind == "paragraph" and not _is_short_line(x)]
+    field_count = sum(x.kind == "field" and bool(_SHORT_LINE.fullmatch(x.text)) for x in blocks)
+    headings = [x for x in blocks if x.kind == "heading" and (_NAME.fullmatch(x.text) or HEADING_MARKER.match(x.text))]
+    if (marker_count := field_count + len(headings)) >= max(2, len(blocks) / 8):
+        return bool(field_count or prose or any(x.level < UNMARKED_LEVEL for x in headings[1:]))
+    has_title = bool(blocks) and blocks[0].kind == "heading"
+    has_paragraphs = any("。" in text[:-2] for text in prose)
+    return has_title and 2 * sum(map(ends_sentence, prose)) > len(prose) and bool(marker_count or has_paragraphs)
+
+
 def _split_block(block: Block) -> Iterator[Block]:
-    """Yield the fields of `block`, or else `block`."""
-    text = block.text[bullet.end() :] if (bullet := _BULLET.match(block.text)) else block.text
-    if block.kind not in ("paragraph", "item") or not _FIELD.match(text) or _HEADING_MARKER.match(text):
+    """Yield each field or other line of a paragraph or list item, without hard wraps."""
+    if block.kind not in ("paragraph", "item"):
         yield block
         return
-    for part in _FIELD_SEPARATOR.split(text):
-        field = _FIELD.match(part)
-        yield Block(block.location, format_field(field[1], part[field.end() :]) if field else part, "field")
+    lines = remove_line_wraps(block.text).split("\n") if "\n" in block.text else [block.text]
+    for line in filter(None, map(str.strip, lines)):
+        text = line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
+        if HEADING_MARKER.match(text) or not (first_field := _FIELD.match(text)):
+            yield block._replace(text=line)
+            continue
+        value, *others = _FIELD_SEPARATOR.split(text[first_field.end() :])
+        for part in first_field[0] + value, *others:
+            field = _FIELD.match(part)
+            yield Block(block.location, format_field(field[1], part[field.end() :]) if field else part, "field")
 
 
-def _classify_short_line(block: Block, previous: Block | None, following: Block | None) -> Block:
-    marker = _HEADING_MARKER.match(block.text)
-    is_before_prose = following and following.kind == "paragraph" and not _SHORT_LINE.fullmatch(following.text)
-    if _BULLET.match(block.text):
-        if not (marker and following and (is_before_prose or following.kind == "field")):
-            return block
-    elif not marker and previous is None and following:
-        return block._replace(kind="heading", level=1)
+def _infer_level(block: Block, previous: Block | None, following: Block) -> int:
+    """Return the heading level of a line, judged by its marker and its neighbours, or 0 if it is no heading."""
+    text, marker = block.text, HEADING_MARKER.match(block.text)
+    if not _SHORT_LINE.fullmatch(text.removesuffix("：") if marker else text):
+        return 0
+    level = MAX_MARKUP_LEVEL + (marker.lastindex or 0) if marker else UNMARKED_LEVEL
+    is_in_list = previous is not None and _is_list_context(previous) and previous.level != 1
+    is_before_short_line = _is_short_line(following)
+    if block.kind == "item" or _BULLET.match(text):  # a list of one item is a numbered heading
+        is_single = not is_before_short_line and following.kind in ("paragraph", "field")
+        is_single &= not _BULLET.match(following.text) and not (previous and previous.kind == "item")
+        return level if is_single and (marker or not is_in_list) else 0
     if marker:
-        return block._replace(kind="heading", level=_MARKED_LEVEL + (marker.lastindex or 0))
-    is_in_list = previous and previous.kind in ("heading", "item")
-    is_before_name = following and following.kind == "paragraph" and _NAME_LINE.fullmatch(following.text)
-    if following and following.kind != "heading" and _NAME_LINE.fullmatch(block.text):
-        if not (is_in_list and is_before_name):
-            return block._replace(kind="heading", level=_UNMARKED_LEVEL)
-    return block._replace(kind="item") if is_in_list else block
+        return level
+    if previous is None:
+        is_sentence = is_before_short_line and not _NAME.fullmatch(text) and not _NAME.fullmatch(following.text)
+        return 0 if is_sentence and not HEADING_MARKER.match(following.text) else 1
+    if not is_before_short_line:
+        return level if following.kind != "heading" and _UNMARKED_HEADING.fullmatch(text) else 0
+    is_key = _is_attribute(text) and not (previous.kind == "heading" and _is_attribute(previous.text))
+    is_item = is_in_list and (_NAME.fullmatch(following.text) or HEADING_MARKER.match(following.text))
+    return level if _NAME.fullmatch(text) and (is_key or not is_item) else 0
+
+
+def _is_short_line(block: Block) -> bool:
+    return block.kind == "paragraph" and bool(_SHORT_LINE.fullmatch(block.text)) and not _BULLET.match(block.text)
+
+
+def _is_list_context(previous: Block) -> bool:
+    return previous.kind in ("heading", "item") or previous.text.endswith(("：", ":"))
+
+
+def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
+    """Yield the blocks of a table: records under a header, keys and values, or a form that has sections of both.
+
+    A merged cell is repeated in `rows`. A cell that ends in a colon is a key.
+    """
+    rows = [row for row in rows if any(row[1])]
+    header: list[str] = []
+    unused_headers: dict[str, SourceLocation] = {}  # a header above empty cells only is in no record
+    is_first_row = True
+    for index, (location, row) in enumerate(rows):
+        cells = _collapse_merged_cells(row)
+        if len(cells) == 1 and (not header or len(row) != len(header) or len(row) > 2):
+            yield Block(location, cells[0])
+            continue
+        keys, values = cells[:-1:2], cells[1::2]
+        following = [_collapse_merged_cells(x) for _, x in rows[index + 1 : index + 6]]
+        is_subheader = bool(header) and rows[index - 1][1] is header and len(cells) > len(set(header))
+        if following and _is_header(cells, following, is_first_row or is_subheader):
+            header = row
+            unused_headers |= dict.fromkeys(filter(None, row), location)
+        elif header and not (all(map(_is_attribute, keys)) and len(cells) != len(_collapse_merged_cells(header))):
+            pairs = dict.fromkeys((key, cell) for key, cell in zip_longest(header, row, fillvalue="") if cell)
+            for key, _ in pairs:
+                unused_headers.pop(key, None)
+            texts = (format_field("" if key == cell else key, cell.rstrip("：") or cell) for key, cell in pairs)
+            yield Block(location, re.sub(r"(?<=[，。；、：])\n", "", "；".join(texts)).replace("\n", "、"), "row")
+        elif all(_KEY.fullmatch(x.rstrip("：:")) for x in keys) and (len(cells) % 2 == 0 or _is_attribute(keys[0])):
+            header = []
+            for key, value in zip_longest(cells[::2], values, fillvalue=""):
+                lines = remove_line_wraps(value).split("\n")
+                yield from (Block(location, format_field(key, x) if x else key, "field") for x in lines if key or x)
+        else:
+            yield Block(location, " ".join(filter(None, cells)), "item")
+        is_first_row = False
+    yield from (Block(location, text, "field") for text, location in unused_headers.items())
+
+
+def _is_header(cells: list[str], following_rows: list[list[str]], is_expected: bool) -> bool:
+    if not all(map(_HEADER_CELL.fullmatch, cells)):
+        return False
+    if len(cells) > 2 and any(map(_is_attribute, cells[1::2])) and any(map(_is_attribute, cells[::2])):
+        return is_expected or 2 * sum(map(_is_attribute, cells)) >= len(cells) > len(following_rows[0]) - 2
+    has_key_column = any(_is_attribute(x[0].rstrip("：")) for x in following_rows if len(x) > 1 and x[0] != cells[0])
+    return is_expected and not cells[0].endswith("：") and (not has_key_column or len(cells) == 3)
+
+
+def _collapse_merged_cells(row: list[str]) -> list[str]:
+    return [cell for cell, _ in groupby(row)]
+
+
+def _is_attribute(text: str) -> bool:
+    return bool(_ATTRIBUTE.fullmatch("".join(text[:30].split())))
 
 
 def format_field(key: str, value: str) -> str:
     """Return `key：value`, without the padding that aligns the keys of a form, or `value` if `key` is empty."""
-    key = re.sub(r"(?<![ -~])\s+(?![ -~])", "", key).strip().rstrip("：:")
+    key = re.sub(r"(?<![!-~\s])\s++(?![!-~])", "", key).rstrip("：:")
     return f"{key}：{value}" if key else value
-
-
-def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
-    """Yield the blocks of a table whose first row is its header. A merged cell is repeated in `rows`."""
-    header = None
-    for location, cells in rows:
-        if header is None:
-            header = cells
-        else:
-            yield Block(location, "；".join(format_field(*x) for x in zip(header, cells, strict=False) if x[1]), "row")

@@ -1,6 +1,7 @@
 """Chooses the reader for a file from its signature, its suffix and its first lines."""
 
 import logging
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +9,21 @@ from pathlib import PurePath
 from typing import Any, BinaryIO
 
 from kg2019.errors import RowError, SourceLocation
+from kg2019.io.blocks import Block, classify_blocks, has_structure
 from kg2019.io.files import BinaryFile, TextFile, build_format_error, decode_file, open_binary
-from kg2019.io.readers import Entry, Paragraph, archive, csv, docx, excel, json, markup, pdf, plain_text, table
+from kg2019.io.outline import TopicFinder, format_rows
+from kg2019.io.readers import Entry, archive, csv, docx, excel, html, json, markdown, pdf, plain_text, table
 from kg2019.types import PathLike, SplitMode
 
 log = logging.getLogger(__name__)
 _ZIP_SIGNATURES, _OLE_SIGNATURE = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _PACKAGE_MANIFESTS = {"[Content_Types].xml", "mimetype", "OFD.xml"}  # of zip-based formats such as .pptx and .epub
-_MARKUP_READERS = dict.fromkeys((".html", ".htm", ".xhtml", ".shtml"), markup.read_html) | dict.fromkeys(
-    (".md", ".markdown"), markup.read_markdown
+_MARKUP_READERS = dict.fromkeys((".html", ".htm", ".xhtml", ".shtml"), html.read_html) | dict.fromkeys(
+    (".md", ".markdown"), markdown.read_markdown
+)
+_WORD_TEXT_FORMAT = re.compile(  # Word saves these under the name .doc too
+    rb"(?P<RTF>\{\\rtf)|(?P<MHTML>(?:[\w-]+: .*\n|[ \t].*\n)*MIME-Version: )"
+    rb"|(?P<WordprocessingML>.{0,3}<\?xml.*\s*<\?mso-application)"
 )
 
 
@@ -28,6 +35,8 @@ class FileScanner:
     is_column_required: bool = False  # the user named the column, so the file is not plain text
     is_labelled: bool = False  # a .txt name does not imply prose, and a headerless table yields lists of cells
     split: SplitMode | None = None  # None is "lines", for commands that have no --split option
+    find_topics: TopicFinder | None = None  # with it, plain text can be a document, and a document's rows get topics
+    has_text_document: bool = field(default=False, init=False)
     _has_logged_hard_wrap: bool = field(default=False, init=False)
 
     def scan_path(self, path: PathLike) -> Iterator[Entry]:
@@ -45,7 +54,7 @@ class FileScanner:
                 yield from self._scan_zip(file.name, stream, is_member)
         elif (head.startswith(b"%PDF-") and suffix != ".txt") or (suffix == ".pdf" and b"%PDF-" in head):
             with archive.open_seekable(file) as stream:
-                yield from self._convert_paragraphs(file.name, pdf.read_pdf(file.name, stream))
+                yield from self._convert_blocks(file.name, (Block(*x) for x in pdf.read_pdf(file.name, stream)))
         elif head.startswith(_OLE_SIGNATURE) and suffix in (".xls", ".xlsx", ".et"):
             with archive.open_seekable(file) as stream:
                 yield from self._scan_workbook(file.name, stream)
@@ -54,8 +63,8 @@ class FileScanner:
             raise RowError(SourceLocation(file.name), problem)
         elif suffix in (".pdf", ".docx", ".xlsx", ".zip"):
             raise RowError(SourceLocation(file.name), f"not a valid {suffix} file. Save it again, or correct its name.")
-        elif head.startswith(b"{\\rtf") and suffix != ".txt":
-            raise build_format_error(file.name, "RTF")
+        elif suffix != ".txt" and (word_format := _WORD_TEXT_FORMAT.match(head[:2000])):
+            raise build_format_error(file.name, word_format.lastgroup)
         else:
             yield from self._scan_text(decode_file(file), suffix)
 
@@ -64,11 +73,9 @@ class FileScanner:
             archive.check_size(name, sum(x.file_size for x in container.infolist()), archive.MAX_ARCHIVE_BYTES)
             member_names = set(container.namelist())
             if "[Content_Types].xml" in member_names and any(x.startswith("word/document") for x in member_names):
-                with archive.copy_package(name, container, docx.MAX_XML_BYTES) as package:
-                    yield from self._number_paragraphs(name, docx.read_docx(name, package))
-            elif "xl/workbook.xml" in member_names:
-                with archive.copy_package(name, container, excel.MAX_XML_BYTES) as package:
-                    excel.check_workbook_size(name, zipfile.ZipFile(package))
+                yield from self._convert_blocks(name, docx.read_docx(name, container))
+            elif any(re.fullmatch(r"xl/workbook\d*\.xml", x) for x in member_names):
+                with excel.copy_package(name, container) as package:
                     yield from self._scan_workbook(name, package)
             elif member_names & _PACKAGE_MANIFESTS:
                 raise build_format_error(name, None)
@@ -89,9 +96,9 @@ class FileScanner:
 
     def _scan_text(self, file: TextFile, suffix: str) -> Iterator[Entry]:
         is_prose_name = suffix in (".txt", ".text") and not self.is_labelled
-        is_html = suffix not in (".txt", ".text") and markup.HTML_START.match(file.head)
-        if read_markup := _MARKUP_READERS.get(suffix, markup.read_html if is_html else None):
-            return self._number_paragraphs(file.name, read_markup(file.name, file.read_all()))
+        is_html = suffix not in (".txt", ".text") and html.HTML_START.match(file.head)
+        if read_markup := _MARKUP_READERS.get(suffix, html.read_html if is_html else None):
+            return self._convert_blocks(file.name, read_markup(file.name, file.read_all()))
         if not is_prose_name or self.is_column_required:
             if json.is_document(file.head):
                 return json.read_document_items(file)
@@ -126,33 +133,51 @@ class FileScanner:
         column = self.columns[0]
         if self.split == "files":
             return iter([(SourceLocation(file.name, 1), {column: file.read_all().strip("\n")})])
+        is_wrapped = self.split is not None and plain_text.is_hard_wrapped(file.head)
+        if self.find_topics and has_structure(list(classify_blocks(plain_text.sample_blocks(file.head, is_wrapped)))):
+            self.has_text_document = True
+            is_joined = is_wrapped or self.split == "paragraphs"
+            entries = plain_text.read_paragraphs(file) if is_joined else _parse_lines(file, lambda _, line: line)
+            return self._convert_blocks(file.name, map(_build_block, entries))
         if self.split == "paragraphs":
             return (x if isinstance(x, RowError) else (x[0], {column: x[1]}) for x in plain_text.read_paragraphs(file))
-        if self.split == "lines" and not self._has_logged_hard_wrap and plain_text.is_hard_wrapped(file.head):
+        if is_wrapped and not self._has_logged_hard_wrap:
             self._has_logged_hard_wrap = True
             log.warning(
                 "%s looks hard-wrapped, and each line is a row. Add --split paragraphs to join them.", file.name
             )
         return _parse_lines(file, lambda _, line: {column: line})
 
-    def _number_paragraphs(self, name: str, texts: Iterable[str]) -> Iterator[Entry]:
-        numbered = enumerate(filter(None, map(str.strip, texts)), 1)
-        return self._convert_paragraphs(name, ((SourceLocation(name, n, unit="paragraph"), x) for n, x in numbered))
-
-    def _convert_paragraphs(self, name: str, paragraphs: Iterator[Paragraph]) -> Iterator[Entry]:
-        if self.split == "files":
-            text = "\n\n".join(text for _, text, *_ in paragraphs)
-            paragraphs = iter([(SourceLocation(name, 1, unit="paragraph"), text)])
-        is_empty = True
-        for location, text, *_ in paragraphs:
+    def _convert_blocks(self, name: str, blocks: Iterable[Block]) -> Iterator[Entry]:
+        is_joined, texts, is_empty = self.split == "files", list[str](), True
+        for row in format_rows(classify_blocks(_catch_error(blocks)), None if is_joined else self.find_topics):
             is_empty = False
-            yield location, {self.columns[0]: text}
+            if row.kind == "error":
+                yield RowError(row.location, row.text)
+            elif is_joined:
+                texts.append(row.text)
+            else:
+                yield row.location, {self.columns[0]: row.text}
+        if texts:
+            yield SourceLocation(name, 1, unit="paragraph"), {self.columns[0]: "\n\n".join(texts)}
         if is_empty:
             log.warning("%s contains no text. If its pages are images, run OCR on it first.", name)
 
     @property
     def _lower_columns(self) -> list[str]:
         return [column.strip().lower() for column in self.columns]
+
+
+def _build_block(entry: Entry) -> Block:
+    return Block(entry.location, entry.problem, "error") if isinstance(entry, RowError) else Block(*entry)
+
+
+def _catch_error(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield a reader's error as its last block, so that the blocks that wait for their topics are not lost."""
+    try:
+        yield from blocks
+    except RowError as error:
+        yield _build_block(error)
 
 
 def _parse_lines(file: TextFile, parse: Callable[[SourceLocation, str], Any]) -> Iterator[Entry]:

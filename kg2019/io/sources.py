@@ -92,7 +92,7 @@ def read_rows(source: Source, columns: Sequence[str] = TEXT_COLUMNS) -> Iterator
 
 
 def build_row(location: SourceLocation, fields: Any, columns: Sequence[str] = TEXT_COLUMNS) -> Row:
-    """Return a row whose text is the first of `columns` that holds a string, or raise RowError."""
+    """Return a row whose text is the first string under `columns`, preferably not blank, or raise RowError."""
     if not isinstance(fields, dict):
         raise RowError(location, "not a JSON object. Write each row as {…}.")
     if (text := _find_text(fields, columns)) is None and (text := _find_task_text(location, fields, columns)) is None:
@@ -106,10 +106,13 @@ def build_row(location: SourceLocation, fields: Any, columns: Sequence[str] = TE
 
 
 def _find_text(fields: Mapping[str, Any], columns: Sequence[str]) -> str | None:
+    blank_text = None
     for column in columns:
         if isinstance(text := get_field(fields, column), str):
-            return text
-    return None
+            if text and not text.isspace():
+                return text
+            blank_text = text if blank_text is None else blank_text
+    return blank_text
 
 
 def _find_task_text(location: SourceLocation, fields: dict[str, Any], columns: Sequence[str]) -> str | None:

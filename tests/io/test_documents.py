@@ -19,6 +19,7 @@ from support import SAMPLE_TEXT
 from kg2019.io.sources import read_rows, scan_values
 
 BIOGRAPHY = "林远舟，1968年3月5日出生于浙江杭州，毕业于复旦大学。"
+DEGREE, NOVEL = "林远舟毕业于复旦大学。", "《云海》是林远舟创作的长篇小说。"
 IMAGE_PAGE = b"q 595 0 0 842 0 0 cm BI/W 1/H 1/BPC 8/CS/G ID a EI Q"
 
 
@@ -65,7 +66,14 @@ def test_docx_tables_tracked_changes_and_text_boxes(tmp_path):
     document.element.body.append(parse_xml(paragraph))
     document.save(tmp_path / "in.docx")
     rows = list(read_rows(tmp_path / "in.docx"))
-    assert [row.text for row in rows] == ["简介", "合并", "嵌套", "作者是岑望舒。", "文本框", "脚注"]
+    assert [row.text.rpartition("：")[2] for row in rows] == [
+        "简介",
+        "合并",
+        "嵌套",
+        "作者是岑望舒。",
+        "文本框",
+        "脚注",
+    ]
     assert str(rows[3].location).endswith("in.docx, paragraph 4")
 
 
@@ -113,9 +121,9 @@ def test_html_yields_visible_blocks(tmp_path, encoding, name):
     source = """<!DOCTYPE html><title>标题</title><style>p{}</style><script>var a</script>
         <div>前言<p>《<a href="x">雾港来信</a>》的<!-- 注 -->作者是
           <b><ruby>岑<rt>cén</rt></ruby>望舒</b>。</p>Anna
-        Berg &amp; 3&lt;4<br>次行<br> <br>次段</div><table><tr><td>甲<td>乙</table><pre>一\n二</pre>"""
+        Berg &amp; 3&lt;4<br>次行。<br> <br>次段。</div><table><tr><td>甲<td>乙</table><pre>一。\n二。</pre>"""
     (tmp_path / name).write_text(source, encoding)
-    expected = ["标题", "前言", SAMPLE_TEXT, "Anna Berg & 3<4\n次行", "次段", "甲", "乙", "一\n二"]
+    expected = ["标题", "前言", SAMPLE_TEXT, "Anna Berg & 3<4", "次行。", "次段。", "甲：乙", "一。", "二。"]
     assert read_texts(tmp_path / name) == expected
 
 
@@ -124,12 +132,58 @@ def test_markdown_yields_blocks_without_markup(tmp_path):
         "# 简介\n\n**林远舟**，1968年3月5日出生于[浙江](http://example.com)\n杭州，毕业于复旦大学。\n\n- 甲\n- `乙`\n"
     )
     (tmp_path / "in.md").write_text(source, "utf-8")
-    assert read_texts(tmp_path / "in.md") == ["简介", BIOGRAPHY, "甲", "乙"]
+    assert read_texts(tmp_path / "in.md") == ["简介", BIOGRAPHY, "简介：甲", "简介：乙"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("10-boilerplate.html", ["今天天气晴朗。"]),
+        ("hidden.html", [NOVEL]),
+        ("angle.md", ["周杰伦演唱了<Mojito>。林远舟著有<Love Story>。"]),
+        ("script.md", ["脚本放在 <script> 标签里。", DEGREE]),
+        ("footnote.md", ["鲁迅是作家。", "鲁迅出生于浙江绍兴。"]),
+        ("lines.md", [DEGREE[:-1], "许知夏出生于江苏南京"]),
+        ("cjk-bold.md", [f"{NOVEL[:-1]}，由“青禾书局”出版。", "作者：林远舟出生于苏州。"]),
+        ("hidden.docx", [DEGREE]),
+        ("deleted-mark.docx", [DEGREE]),
+        ("sup.docx", ["青禾县面积1604km²。青禾县人口35000¹人。"]),
+        ("null-image.docx", [NOVEL]),
+        ("bookmark-link.docx", [NOVEL]),
+        ("strict.docx", [DEGREE]),
+        ("macro.docm", [DEGREE]),
+    ],
+)
+def test_document_yields_the_text_that_a_reader_sees(name, expected):
+    assert read_texts(SAMPLES / name) == expected
+
+
+def test_markdown_keeps_surplus_cells_notes_and_years():
+    texts = read_texts(SAMPLES / "table.md")
+    assert texts[:2] == [f"姓名：林远舟；简介：青禾科技创始人；{DEGREE}", "[注1]：《三体》的作者是刘慈欣。"]
+    assert "1968. 林远舟出生。" in texts
+
+
+def test_markdown_links_tags_and_front_matter_are_markup(tmp_path):
+    source = "---\ntitle: 简介\n---\n[林远舟][1]毕业<br>\n\n<script>a()</script>\n\n<b>甲</b>。\n\n[1]: /wiki/a"
+    (tmp_path / "in.md").write_text(source, "utf-8")
+    assert read_texts(tmp_path / "in.md") == ["title：简介", "林远舟毕业", "甲。"]
+
+
+def test_html_with_many_unclosed_tags_is_read_if_parsing_is_cheap(tmp_path):
+    (tmp_path / "in.html").write_text('<p><font size="2">甲。<img src="a"><br>' * 2000, "utf-8")
+    assert read_texts(tmp_path / "in.html") == ["甲。"] * 2000
+
+
+def test_embedded_file_in_docx_is_one_error_after_the_rows_before_it():
+    (_, fields), error = scan_values(SAMPLES / "altchunk.docx", ["text"])
+    assert fields == {"text": "人物简介"}
+    assert "paragraph 2: an embedded file" in str(error)
 
 
 def test_markdown_table_does_not_drop_other_lines():
     lines = (SAMPLES / "header_md.md").read_text("utf-8").splitlines()
-    expected = ["报告", *lines[1:3], "序号", "内容", "1", "绪论", *lines[-2:]]
+    expected = ["报告", *lines[1:3], "报告：序号：1；内容：绪论", *lines[-2:]]
     assert "\n".join(read_texts(SAMPLES / "header_md.md")).split("\n") == expected
 
 
@@ -145,6 +199,8 @@ def test_markdown_table_does_not_drop_other_lines():
         ("a.doc", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "Save it as .docx"),
         ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "corrupt"),
         ("a.rtf", b"{\\rtf1 a}", "(RTF)"),
+        ("a.doc", (SAMPLES / "mhtml.doc").read_bytes(), "(MHTML)"),
+        ("a.doc", (SAMPLES / "word2003.doc").read_bytes(), "(WordprocessingML)"),
         ("a.pptx", build_zip({"[Content_Types].xml": "", "ppt/presentation.xml": ""}), "(.pptx)"),
         ("a.docx", build_zip({"[Content_Types].xml": "<", "word/document.xml": ""}), "corrupt"),
         ("a.docx", (SAMPLES / "bio.docx").read_bytes()[:-100], "corrupt"),

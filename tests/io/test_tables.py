@@ -80,6 +80,41 @@ def test_headerless_tables(tmp_path):
             read_texts(tmp_path / name)
 
 
+def test_blank_text_column_yields_to_a_filled_one(tmp_path):
+    (tmp_path / "in.csv").write_text("text,content\n,甲\n乙,丙", "utf-8")
+    assert read_texts(tmp_path / "in.csv") == ["甲", "乙"]
+    assert read_texts([{"text": "", "content": " "}]) == [""]
+
+
+def test_column_name_below_sentences_is_a_text(tmp_path):
+    assert read_texts(SAMPLES / "onecol.xlsx")[1:3] == ["《三体》的作者是刘慈欣。", "正文"]
+    (tmp_path / "in.csv").write_text(f"{SAMPLE_TEXT}\n正文\n{SAMPLE_TEXT}", "utf-8")
+    with pytest.raises(UserError, match="a table with no column 'text'"):
+        read_texts(tmp_path / "in.csv")
+
+
+def test_uncalculated_formula_is_an_error_only_in_the_text_column(tmp_path):
+    first, error, last = scan_values(SAMPLES / "formula.xlsx", ["text"])
+    assert (first[0].line, last[0].line) == (2, 4)
+    assert "line 3: a formula has no saved value" in str(error)
+    sheet = build_sheet([["text", "count"], ["甲", 0]]).replace("<v>0</v>", "<f>LEN(A2)</f>")
+    (tmp_path / "in.xlsx").write_bytes(build_workbook({"a": sheet}))
+    assert [row.fields for row in read_rows(tmp_path / "in.xlsx")] == [{"text": "甲", "count": ""}]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("date-cell.xlsx", "1968年3月5日"), ("lab-date.xlsx", "1968年3月5日"), ("renamed-workbook.xlsx", "苏州")],
+)
+def test_labelled_cell_matches_its_text(name, expected):
+    ((_, fields),) = scan_values(SAMPLES / name, ["text", "文本"], is_labelled=True)
+    assert list(fields.values())[-1] == expected
+
+
+def test_date_cell_of_an_unlabelled_row_is_iso_formatted():
+    assert next(read_rows(SAMPLES / "lab-date.xlsx")).fields["object"] == "1968-03-05"
+
+
 def test_zip_members_are_read_in_order_and_never_extracted(tmp_path):
     members = {
         "b/1.docx": (SAMPLES / "bio.docx").read_bytes(),
@@ -120,7 +155,7 @@ def declare_size(path, members, oversized_name, byte_count):
 def test_oversized_containers_are_refused_under_a_memory_limit(tmp_path):
     declare_size(tmp_path / "1.zip", ["a.txt", "b.txt"], "b.txt", archive.MAX_ARCHIVE_BYTES)
     declare_size(
-        tmp_path / "2.docx", ["[Content_Types].xml", "word/document.xml"], "word/document.xml", docx.MAX_XML_BYTES
+        tmp_path / "2.docx", ["[Content_Types].xml", "word/document.xml"], "word/document.xml", docx.MAX_XML_BYTES + 1
     )
     declare_size(tmp_path / "3.xlsx", ["xl/workbook.xml", "xl/a.xml"], "xl/a.xml", excel.MAX_XML_BYTES)
     sparse = '<sheetData><row><c r="A1"><v>1</v></c></row><row><c r="XFD1048576"><v>1</v></c></row></sheetData>'
@@ -130,6 +165,8 @@ def test_oversized_containers_are_refused_under_a_memory_limit(tmp_path):
     (tmp_path / "5.xlsx").write_bytes(build_workbook({"a": f"<sheetData>{cells}</sheetData>"}, strings))
     (tmp_path / "6.pdf").write_bytes(build_pdf([b" " * (pdf.MAX_STREAM_BYTES + 1)]))
     (tmp_path / "7.html").write_text("<div>" * 100_000)
+    (tmp_path / "8.html").write_text("<span>" * 50_000)
+    (tmp_path / "9.html").write_text("".join(f'<p><font color="#{index:06}">a</p>' for index in range(5000)))
     script = """
 import os, resource
 from kg2019.io.sources import scan_values
@@ -139,7 +176,7 @@ for name in sorted(os.listdir()):
     print(*scan_values(name, ["text"]))
 """
     result = run_command(python=["-c", script], cwd=tmp_path)
-    limits = ["1,000 MB", "50 MB", "300 MB", "20,000,000 cells", "300 MB", "100 MB", "5,000"]
+    limits = ["1,000 MB", "50 MB", "300 MB", "20,000,000 cells", "300 MB", "100 MB", "5,000", "5,000", "500,000"]
     assert result.returncode == 0, result.stderr
     for line, limit in zip(result.stdout.splitlines(), limits, strict=True):
         assert f"the limit of {limit}" in line
@@ -151,6 +188,6 @@ def test_package_copy_stops_at_the_declared_size(tmp_path):
         container.writestr("xl/workbook.xml", "a" * 1_000_000)
         member = container.getinfo("xl/workbook.xml")
         member.file_size, member.CRC = 3, zipfile.crc32(b"aaa")
-    with zipfile.ZipFile(tmp_path / "in.xlsx") as container, archive.copy_package("in", container, 3) as package:
+    with zipfile.ZipFile(tmp_path / "in.xlsx") as container, excel.copy_package("in", container) as package:
         copy = zipfile.ZipFile(package)
-        assert list(map(copy.read, copy.namelist())) == [b"", b"aaa"]
+        assert list(map(copy.read, copy.namelist())) == [b"aaa"]

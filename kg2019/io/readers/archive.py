@@ -1,8 +1,6 @@
 """Opens zip containers within size limits. No member is ever extracted under its own name."""
 
 import io
-import re
-import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -13,7 +11,6 @@ from kg2019.errors import RowError, SourceLocation
 from kg2019.io.files import BinaryFile, detect_encoding, is_hidden, open_stream
 
 MAX_ARCHIVE_BYTES = 1_000_000_000
-_MEDIA_MEMBER = re.compile(r"(word|xl)/(media|embeddings|fonts)/(?!.*\.rels$)")
 _UTF8_NAME_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 
 
@@ -34,25 +31,6 @@ def check_size(name: str, byte_count: int, max_bytes: int, subject: str = "it") 
     if byte_count > max_bytes:
         problem = f"{subject} decompresses to more than the limit of {max_bytes // 10**6:,} MB."
         raise RowError(SourceLocation(name), f"{problem} Split the file, or extract it if it is an archive.")
-
-
-@contextmanager
-def copy_package(name: str, archive: zipfile.ZipFile, max_xml_bytes: int) -> Iterator[BinaryIO]:
-    """Yield an uncompressed temporary copy of an Office package, with its media members emptied.
-
-    The copy stops at each member's declared size. A parser would decompress past it, and bypass `max_xml_bytes`.
-    """
-    members = {member.filename: member for member in archive.infolist()}
-    xml_names = {member_name for member_name in members if not _MEDIA_MEMBER.match(member_name)}
-    check_size(name, sum(members[x].file_size for x in xml_names), max_xml_bytes, "its XML")
-    with tempfile.TemporaryFile() as stream:
-        with zipfile.ZipFile(stream, "w") as copy:
-            for member_name, member in members.items():
-                with archive.open(member) as source, copy.open(member_name, "w") as target:
-                    if member_name in xml_names:
-                        shutil.copyfileobj(source, target)
-        stream.seek(0)
-        yield stream
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def find_header(file: TextFile, text_columns: Collection[str], expected: Expecte
     for title_line_count, (index, line) in enumerate(islice(candidates, search_limit)):
         for delimiter in _DELIMITERS[:3] if expected == "prose" else _DELIMITERS:
             cells = next(csv.reader([line.lstrip("\ufeff")], delimiter=delimiter))
-            if not table.is_header(cells, text_columns):
+            if not table.is_header(cells, text_columns) or table.is_text_above(cells, lines[:index]):
                 continue
             records = _sample_records(lines[index + 1 :], delimiter)
             if len(cells) == 1:

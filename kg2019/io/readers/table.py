@@ -20,6 +20,11 @@ def is_header(cells: list[str], text_columns: Collection[str]) -> bool:
     return any(name.lower() in text_columns for name in names) and all(map(COLUMN_NAME.fullmatch, names))
 
 
+def is_text_above(header: list[str], lines_above: Iterable[str]) -> bool:
+    """Return whether a single column has sentences above `header`, which is then one of its texts."""
+    return len(header) == 1 and not all(map(COLUMN_NAME.fullmatch, lines_above))
+
+
 def log_skipped_title(header_location: SourceLocation, row_count: int) -> None:
     if row_count:
         log.warning(
