@@ -1,7 +1,7 @@
 """The document model that every document reader yields, and the inference of structure that is not marked up."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, pairwise, zip_longest
 from typing import Literal, NamedTuple
 
@@ -58,16 +58,23 @@ def classify_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
         yield (previous := block)
 
 
-def has_structure(blocks: Sequence[Block]) -> bool:
-    """Return whether the classified lines of a plain text are a document, and not independent sentences."""
+def has_structure(lines: Iterable[str]) -> bool:
+    """Return whether the lines of a plain text are a document, and not independent sentences.
+
+    It needs a title above punctuated prose, or else two headings or adjacent short fields, and one in every 8 lines.
+    """
+    texts = list(filter(None, map(str.strip, lines)))
+    blocks = list(classify_blocks(Block(SourceLocation("", index), text) for index, text in enumerate(texts)))
     prose = [x.text for x in blocks if x.kind == "paragraph" and not _is_short_line(x)]
-    field_count = sum(x.kind == "field" and bool(_SHORT_LINE.fullmatch(x.text)) for x in blocks)
+    fields = {x.location.line for x in blocks if x.kind == "field" and _SHORT_LINE.fullmatch(texts[x.location.line])}
     headings = [x for x in blocks if x.kind == "heading" and (_NAME.fullmatch(x.text) or HEADING_MARKER.match(x.text))]
-    if (marker_count := field_count + len(headings)) >= max(2, len(blocks) / 8):
-        return bool(field_count or prose or any(x.level < UNMARKED_LEVEL for x in headings[1:]))
-    has_title = bool(blocks) and blocks[0].kind == "heading"
-    has_paragraphs = any("。" in text[:-2] for text in prose)
-    return has_title and 2 * sum(map(ends_sentence, prose)) > len(prose) and bool(marker_count or has_paragraphs)
+    markers = fields | {heading.location.line for heading in headings}
+    has_form = any(index - 1 in markers for index in fields)
+    has_sections = len(headings) > 1 and bool(prose or any(x.level < UNMARKED_LEVEL for x in headings[1:]))
+    if (has_form or has_sections) and 8 * len(markers) >= len(texts):
+        return True
+    has_title = bool(blocks) and blocks[0].kind == "heading" and 2 * sum(map(ends_sentence, prose)) > len(prose)
+    return has_title and bool(headings or has_form or any("。" in text[:-2] for text in prose))
 
 
 def _split_block(block: Block) -> Iterator[Block]:

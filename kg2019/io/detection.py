@@ -13,6 +13,7 @@ from kg2019.io.blocks import Block, classify_blocks, has_structure
 from kg2019.io.files import BinaryFile, TextFile, build_format_error, decode_file, open_binary
 from kg2019.io.outline import TopicFinder, format_rows
 from kg2019.io.readers import Entry, archive, csv, docx, excel, html, json, markdown, pdf, plain_text, table
+from kg2019.text.whitespace import remove_line_wraps
 from kg2019.types import PathLike, SplitMode
 
 log = logging.getLogger(__name__)
@@ -134,7 +135,8 @@ class FileScanner:
         if self.split == "files":
             return iter([(SourceLocation(file.name, 1), {column: file.read_all().strip("\n")})])
         is_wrapped = self.split is not None and plain_text.is_hard_wrapped(file.head)
-        if self.find_topics and has_structure(list(classify_blocks(plain_text.sample_blocks(file.head, is_wrapped)))):
+        head = remove_line_wraps(file.head) if is_wrapped else file.head
+        if self.find_topics and has_structure(head.split("\n")[:200]):
             self.has_text_document = True
             is_joined = is_wrapped or self.split == "paragraphs"
             entries = plain_text.read_paragraphs(file) if is_joined else _parse_lines(file, lambda _, line: line)

@@ -17,7 +17,6 @@ _OPENING = re.compile(
     r"[^。！？]{0,16}[^。！？，]{0,40}[。！？]?"
 )  # the first 16 characters, to the end of that clause
 _LEAD_IN = re.compile(r"(?:^|[。！？；，])([^。！？；]{1,40})[：:]$")
-_BARE_BAR = re.compile(r"(?<!\s)\|(?!\s)")
 # The levels of topics other than marked headings. An unmarked name belongs to the unmarked heading above it.
 _NAME_LINE_LEVEL, _FIELD_LEVEL, _PARAGRAPH_LEVEL = range(UNMARKED_LEVEL + 1, UNMARKED_LEVEL + 4)
 
@@ -95,7 +94,7 @@ def format_rows(blocks: Iterable[Block], find_topics: TopicFinder | None) -> Ite
         subjects = _find_names(openings, find_topics)
         for (block, _), name, subject, is_titled in zip(batch, names, subjects, title_flags, strict=True):
             if block.kind != "error":
-                body = block._replace(text=_BARE_BAR.sub(" | ", block.text)) if find_topics else block
+                body = block._replace(text=block.text.replace("|", "｜")) if find_topics else block  # "|" ends a topic
                 block = block._replace(text=outline.format_row(body, name or subject, is_titled))
             yield block
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from kg2019.errors import RowError, SourceLocation
 from kg2019.io import files
-from kg2019.io.blocks import Block
 from kg2019.io.readers import Paragraph
 from kg2019.text.whitespace import ends_sentence, find_line_wrap_edits, remove_line_wraps
 
@@ -33,12 +32,6 @@ def read_paragraphs(file: files.TextFile) -> Iterator[Paragraph | RowError]:
             character_count += len(line)
     if lines:
         yield finish_paragraph()
-
-
-def sample_blocks(head: str, is_wrapped: bool) -> list[Block]:
-    """Return the first 200 lines of `head` as paragraphs."""
-    lines = head.split("\n", 200)[:200]
-    return [Block(SourceLocation(""), text) for text in (["\n".join(lines)] if is_wrapped else lines)]
 
 
 def is_hard_wrapped(head: str) -> bool:

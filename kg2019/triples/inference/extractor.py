@@ -162,7 +162,8 @@ class Extractor(Predictor):
             The row counts of the run.
         """
         output_format = get_output_format(format, self.schema)
-        return predict_files(self, inputs, out, column, skip_bad, scheduler, output_format, split)
+        find_topics = self.find_topics if self.settings.context == "document" else None
+        return predict_files(self, inputs, out, column, skip_bad, scheduler, output_format, split, find_topics)
 
     def find_topics(self, texts: Sequence[str]) -> list[Span | None]:
         """Find the named entity that each text opens with and is about, as a heading or a name field is.
