@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, pairwise, zip_longest
+from itertools import chain, compress, groupby, pairwise, zip_longest
 from typing import Literal, NamedTuple
 
 from kg2019.errors import SourceLocation
@@ -147,11 +147,9 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
             header = row
             unused_headers |= dict.fromkeys(filter(None, row), location)
         elif header and not (all(map(_is_attribute, keys)) and len(cells) != len(_collapse_merged_cells(header))):
-            pairs = dict.fromkeys((key, cell) for key, cell in zip_longest(header, row, fillvalue="") if cell)
-            for key, _ in pairs:
+            for key in compress(header, row):
                 unused_headers.pop(key, None)
-            texts = (format_field("" if key == cell else key, cell.rstrip("：") or cell) for key, cell in pairs)
-            yield Block(location, re.sub(r"(?<=[，。；、：])\n", "", "；".join(texts)).replace("\n", "、"), "row")
+            yield Block(location, _format_record(header, row), "row")
         elif all(_KEY.fullmatch(x.rstrip("：:")) for x in keys) and (len(cells) % 2 == 0 or _is_attribute(keys[0])):
             header = []
             for key, value in zip_longest(cells[::2], values, fillvalue=""):
@@ -161,6 +159,13 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
             yield Block(location, " ".join(filter(None, cells)), "item")
         is_first_row = False
     yield from (Block(location, text, "field") for text, location in unused_headers.items())
+
+
+def _format_record(header: list[str], row: list[str]) -> str:
+    """Return `header：cell；…`. Cells of prose come last, so that the others share a sentence with the name cell."""
+    pairs = dict.fromkeys((key, cell) for key, cell in zip_longest(header, row, fillvalue="") if cell)
+    texts = (format_field("" if key == cell else key, cell.rstrip("：") or cell) for key, cell in pairs)
+    return re.sub(r"(?<=[，。；、：])\n", "", "；".join(sorted(texts, key=lambda x: "。" in x))).replace("\n", "、")
 
 
 def _is_header(cells: list[str], following_rows: list[list[str]], is_expected: bool) -> bool:

@@ -12,7 +12,7 @@ type TopicFinder = Callable[[Sequence[str]], Sequence[Span | None]]  # the span 
 
 _BATCH_BLOCKS = 256
 _MAX_QUERY_LENGTH = 80
-_TOPIC = re.compile(r"[^|\n。！？]{1,50}")
+_TOPIC = re.compile(r"《[^|\n。！？]{1,48}》|[^|\n。！？!?]{1,50}")  # it must not end the row's first sentence
 _OPENING = re.compile(
     r"[^。！？]{0,16}[^。！？，]{0,40}[。！？]?"
 )  # the first 16 characters, to the end of that clause

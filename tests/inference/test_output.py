@@ -89,6 +89,18 @@ def test_skip_bad_applies_to_in_memory_rows(tmp_path, container):
     assert [(row.get("id"), "error" in row) for row in output_rows] == [(None, True), (None, False), (3, True)]
 
 
+def test_text_document_rows_have_a_topic_and_a_source(tmp_path, monkeypatch):
+    monkeypatch.chdir(SAMPLES)
+
+    def find_topics(texts):
+        return [(5, len(text)) if text.startswith("企业名称：") else None for text in texts]
+
+    row = predict_rows("02-key-value.txt", tmp_path / "out", find_topics=find_topics)[-1]
+    assert (row["text"], row["source"]) == ("青禾科技有限公司|董事长：林远舟", "02-key-value.txt:4")
+    row = predict_rows("02-key-value.txt", tmp_path / "out")[-1]
+    assert (row["text"], row.get("source")) == ("董事长：林远舟", None)
+
+
 def test_document_rows_have_a_source_and_an_image_is_one_bad_row(tmp_path, monkeypatch):
     monkeypatch.chdir(SAMPLES)
     sources = [predict_rows(name, tmp_path / "out")[0].get("source") for name in ("bio.pdf", "bio.docx", "big5.txt")]

@@ -123,6 +123,7 @@ def test_formats_yield_the_same_rows(tmp_path, suffix):
         (".md", "# 快讯\n青禾科技上市。\n\n林远舟是董事长。\n\n他生于杭州。", "青禾科技|林远舟|他生于杭州。"),
         (".md", "# 岑望舒\n《北岸灯火》很长。\n- 片长：90分钟\n\n他已婚。", "岑望舒|《北岸灯火》|片长：90分钟"),
         (".md", "# 岑望舒\n《北岸灯火》很长。\n- 片长：90分钟\n\n他已婚。", "岑望舒|他已婚。"),
+        (".md", "# 岑望舒\n男|已婚", "岑望舒|男｜已婚"),
         (".html", "<title>岑望舒_百科</title><p>生于西安。", "岑望舒|生于西安。"),
         (".html", "<div>青禾书局</div><h1>快讯</h1><p>今天下雨。", "今天下雨。"),
         (".html", "<h1>岑望舒</h1><aside><table><tr><th>爱好<td>读书<br>下棋</table></aside>", "岑望舒|爱好：下棋"),
@@ -142,6 +143,7 @@ def test_scope_of_topics_and_labels(scan_source, suffix, source, expected):
         ("姓名,林远舟/性别,男", "姓名：林远舟/性别：男"),
         ("姓名,职务/林远舟,董事长", "姓名：林远舟；职务：董事长"),
         ("项目,内容/成立时间,1997年", "项目：内容/成立时间：1997年"),
+        ("片名,简介,导演/云海,很长。,林远舟", "片名：云海；导演：林远舟；简介：很长。"),
         ("职业,导演/国籍,中国", "职业：导演/国籍：中国"),
         (
             "姓名,林远舟,政治面貌,党员,照片/民族,汉,爱好,棋,照片",
@@ -174,6 +176,11 @@ def test_independent_sentences_are_unchanged(scan_source, first_line, has_full_s
     lines = [line if has_full_stops else line.rstrip("。") for line in lines]
     for line_count in 2, len(lines):
         assert scan_source(".txt", "\n".join(lines[:line_count])) == lines[:line_count]
+
+
+def test_sentences_that_resemble_fields_are_unchanged(scan_source):
+    lines = ["片名：《北岸灯火》 类型：剧情 片长：90分钟，彩色", "林远舟毕业于复旦大学", "记者：许知夏出生于江苏南京"]
+    assert scan_source(".txt", "\n".join(lines)) == lines
 
 
 def test_rows_of_json_and_of_a_text_column_are_independent(scan_source):
