@@ -43,6 +43,7 @@ class OutputFormat(NamedTuple):
     zip_member: str | None = None  # the output is a zip archive with this one member
     is_array: bool = False  # the output is one JSON array
     sidecars: Mapping[str, bytes] = {}  # suffix -> content of a file that is written beside the output
+    on_finish: Callable[[], None] | None = None  # called after the last row
 
 
 class _RowReader:
@@ -152,6 +153,8 @@ def predict_files(
             output.stream.flush()
         for path, data in sidecars.items():
             write_file(path, data)
+    if output_format.on_finish:
+        output_format.on_finish()
     if reader.bad_row_count:
         detail = "an empty text" if output_format.convert_row else 'an "error"'
         log.warning(

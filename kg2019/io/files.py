@@ -1,10 +1,8 @@
 """Expands input paths, and decodes files into numbered lines."""
 
-import codecs
 import gzip
 import io
 import os
-import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from kg2019.errors import RowError, SourceLocation, UserError
 from kg2019.types import PathLike, Paths
@@ -21,13 +19,6 @@ MAX_LINE_CHARACTERS = 20_000_000
 _HEAD_BYTES = 1 << 16
 MIN_FULL_HEAD_CHARACTERS = _HEAD_BYTES // 4  # a shorter head is not truncated
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs"]
-# A few GBK characters can be valid UTF-8 too: 鲁迅 would decode as "³Ѹ". With nothing else in the file, they are GBK.
-_SHORT_GBK = re.compile(rb"\s*(?:[\xc2-\xdf][\xa1-\xbf]\s*){2,8}")
-_BINARY_CHARACTER = re.compile("[\0\ufffd]")
-_MAX_BINARY_FRACTION = 0.1  # below it, a file is text in which only some lines are invalid
-# Valid input never decodes to a lone surrogate, so one marks invalid bytes until their line number is known.
-_UNDECODABLE = "\udfff"
-codecs.register_error("kg2019.mark", lambda error: (_UNDECODABLE, cast(UnicodeDecodeError, error).end))
 
 
 def get_display_name(path: PathLike) -> str:
@@ -58,7 +49,7 @@ def open_stream(name: str, open_raw: Callable[[], Any], is_rewindable: bool) -> 
             if stream.peek().startswith(b"\x1f\x8b"):
                 stream = io.BufferedReader(stack.enter_context(gzip.GzipFile(fileobj=stream)), _HEAD_BYTES)
             yield BinaryFile(name, stream, is_rewindable)
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise RowError(
             SourceLocation(name), f"cannot read the file ({reason}). Check it and its permissions."
@@ -91,8 +82,11 @@ class TextFile:
             raise RowError(location, f"longer than {MAX_LINE_CHARACTERS:,} characters. Split it into several rows.")
         if "\0" in text:
             raise RowError(location, "the text contains a NUL character (U+0000). Remove it.")
-        if _UNDECODABLE in text:
-            raise RowError(location, f"this is not {self.stream.encoding} text. Save the whole file as UTF-8 text.")
+        try:
+            text.encode()  # fails on a lone surrogate, which only an undecodable byte becomes
+        except UnicodeEncodeError:
+            problem = f"this is not {self.stream.encoding} text. Save the whole file as UTF-8 text."
+            raise RowError(location, problem) from None
         return text
 
 
@@ -100,8 +94,7 @@ def detect_encoding(sample: bytes) -> tuple[str | None, str | None]:
     """Return the encoding of `sample`, or None if it is binary, and its MIME type."""
     import chardet
 
-    encodings = ["gb18030"] if _SHORT_GBK.fullmatch(sample) else _ENCODINGS
-    result = chardet.detect(sample, include_encodings=encodings, no_match_encoding=encodings[0], compat_names=False)
+    result = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
     return result["encoding"], result["mime_type"]
 
 
@@ -114,10 +107,10 @@ def decode_file(file: BinaryFile) -> TextFile:
         sample = block + file.stream.read(_HEAD_BYTES) if block else sample
         file.stream.seek(0)
     encoding, mime_type = detect_encoding(sample)
-    head = io.TextIOWrapper(io.BytesIO(head_bytes), encoding or "utf-8", "replace").read()
-    if not encoding and len(_BINARY_CHARACTER.findall(head)) > _MAX_BINARY_FRACTION * len(head):
+    if encoding is None:
         raise build_format_error(file.name, mime_type)
-    return TextFile(file.name, head, io.TextIOWrapper(file.stream, encoding or "utf-8", errors="kg2019.mark"))
+    head = io.TextIOWrapper(io.BytesIO(head_bytes), encoding, "replace").read()
+    return TextFile(file.name, head, io.TextIOWrapper(file.stream, encoding, "surrogateescape"))
 
 
 def build_format_error(name: str, mime_type: str | None) -> RowError:

@@ -59,6 +59,8 @@ def is_mid_clause_break(left: str, right: str) -> bool:
     """Return whether the break between the lines `left` and `right` falls inside a word, a title or a clause."""
     if _CONTINUATION_PATTERN.search(left[-32:]) or _MID_CLAUSE_PATTERN.search(f"{left[-40:]}\n{right[:8]}"):
         return True
+    if "，" in left and ends_sentence(right):  # a writer who ends `right` with a full stop would end `left` with one
+        return True
     words = load_segmenter("jieba")((left[-6:] + right[:6]).encode(errors="replace").decode())
     return len(left[-6:]) not in accumulate(map(len, words))
 

@@ -55,14 +55,14 @@ class Label(NamedTuple):
     object_span: Span | None = None
     score: float = 1.0
     location: SourceLocation = SourceLocation("")
-    fault: str = ""  # why the offsets are invalid, in formats that store offsets without strings
+    offset_error: str = ""  # why the offsets are invalid, in formats that store offsets without strings
 
     def find_spans(self, text: str) -> list[Span | None]:
         """Return the subject and object spans: the stored offsets if they match, otherwise the first mentions."""
         spans: list[Span | None] = []
-        for name, given in (self.subject, self.subject_span), (self.object, self.object_span):
-            is_valid = given and given[0] >= 0 and text.startswith(name, given[0])
-            start = given[0] if given and is_valid else fold_case(text).find(fold_case(name))
+        for name, span in (self.subject, self.subject_span), (self.object, self.object_span):
+            is_valid = span and span[0] >= 0 and text.startswith(name, span[0])
+            start = span[0] if span and is_valid else fold_case(text).find(fold_case(name))
             spans.append((start, start + len(name)) if start >= 0 else None)
         return spans
 

@@ -66,6 +66,7 @@ def test_plain_text_may_start_with_a_bracket(tmp_path, text):
         (b'{"text": "a", "x": ' + b"[" * 100 + b"]" * 100 + b"}", "line 1: nested more than 100"),
         (b'{"text": "a", "x": ' + b"[" * 10**6, "line 1: nested more than 100"),
         ((SAMPLE_TEXT + "\n").encode() * 5000 + SAMPLE_TEXT.encode("gbk"), "line 5001: this is not utf-8 text"),
+        ((("a" * 99 + "\n") * 900 + "\ud83d\n").encode("utf-16", "surrogatepass"), "cannot read the file"),
         (b"PK\x03\x04\x14\x00\x00\x00\x08\x00\xff\xfe", "the file is corrupt"),
         (gzip.compress(SAMPLE_TEXT.encode())[:-9], "cannot read the file"),
     ],

@@ -15,7 +15,19 @@ from kg2019.io.detection import FileScanner
 from kg2019.io.sources import read_rows
 
 FRAGMENTS = ["text", "正文", "内容", "id", " | ", "\t", ",", ";", '"', "[", "]", "{", "}", '{"a": 1}', '{"text": "a"}']
-FRAGMENTS += ['[{"text": "a"}]', "<html>", "%PDF-", "{\\rtf", "PK", "GIF89a", "# ", "\x1b", " ", "1", SAMPLE_TEXT]
+FRAGMENTS += [
+    '[{"text": "a"}]',
+    "<html>",
+    " %PDF-",
+    "{\\rtf",
+    "PK",
+    "GIF89a是一种格式。",
+    "# ",
+    "\x1b",
+    " ",
+    "1",
+    SAMPLE_TEXT,
+]
 LINES = st.lists(
     st.sampled_from(FRAGMENTS) | st.text(st.characters(exclude_categories=("Cs", "Cc"), exclude_characters="\ufeff")),
     max_size=4,
@@ -70,11 +82,15 @@ def test_txt_file_that_is_structured_throughout(tmp_path, content):
     assert read_texts(tmp_path / "in.txt") == ["甲", "乙"]
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding"), [("big5.txt", "big5"), ("bio-big5.txt", "big5"), ("gbk_short.txt", "gbk")]
-)
+@pytest.mark.parametrize(("name", "encoding"), [("big5.txt", "big5"), ("bio-big5.txt", "big5")])
 def test_legacy_encodings(name, encoding):
     assert read_texts(SAMPLES / name) == (SAMPLES / name).read_text(encoding).splitlines()
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
+def test_short_text_in_another_encoding(tmp_path, encoding):
+    (tmp_path / "in.txt").write_text("周杰伦", encoding)
+    assert read_texts(tmp_path / "in.txt") == ["周杰伦"]
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress, lambda content: build_zip({"a.txt": content})])
@@ -84,7 +100,7 @@ def test_gbk_after_a_long_ascii_prefix(tmp_path, compress, ascii_size):
     assert read_texts(tmp_path / "in.txt")[1:] == [SAMPLE_TEXT]
 
 
-@pytest.mark.parametrize("text", ["café", "3·15", "鲁迅", "·"])
+@pytest.mark.parametrize("text", ["café", "3·15", "鲁迅", "·", "αβγ", "Привет", "é ü\u00b3"])
 def test_short_utf8_is_not_decoded_as_gbk(tmp_path, text):
     (tmp_path / "in.txt").write_text(text, "utf-8")
     assert read_texts(tmp_path / "in.txt") == [text]

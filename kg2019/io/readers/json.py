@@ -15,7 +15,7 @@ from kg2019.io.readers import Entry
 
 MAX_NESTING = 100
 _OBJECT_START = re.compile(r"""\s*\{\s*(["'“]|\}|$)""")
-_DOCUMENT_START = re.compile(r'\s*(\[\s*([{"]|\[\s*[\[{"]|\]?\s*$)|\{[ \t]*\n\s*")')
+_DOCUMENT_START = re.compile(r'\s*(\[\s*([{"]|\]\s*\["|\[\s*[\[{"]|\]?\s*$)|\{[ \t]*\n\s*")')
 _SEPARATORS = re.compile(r"[\s,\ufeff]*")
 _NESTING_ERROR = f"nested more than {MAX_NESTING} levels deep. Flatten the row."
 _BLOCK_CHARACTERS = 1 << 16

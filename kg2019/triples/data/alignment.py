@@ -139,8 +139,8 @@ def apply_ske_label_rules(example: Example) -> Example:
 def _validate_label(
     text: str, label: Label, schema: Schema, problems: list[Problem]
 ) -> tuple[_Entity, str, _Entity] | None:
-    if label.fault:
-        problems.append(Problem(ProblemKind.OFFSETS, label.location, f"{label.fault}; the label is skipped"))
+    if label.offset_error:
+        problems.append(Problem(ProblemKind.OFFSETS, label.location, f"{label.offset_error}; the label is skipped"))
     elif not label.predicate:
         detail = f"the relation from {label.subject[:30]!r} to {label.object[:30]!r} has no label (predicate)"
         problems.append(Problem(ProblemKind.SCHEMA, label.location, detail))
@@ -155,9 +155,9 @@ def _validate_label(
 
 
 def _validate_entity(
-    text: str, role: str, given: str, span: Span | None, label: Label, problems: list[Problem]
+    text: str, role: str, label_text: str, span: Span | None, label: Label, problems: list[Problem]
 ) -> _Entity | None:
-    name = normalize_entity(fold_case(given))
+    name = normalize_entity(fold_case(label_text))
     if span and name and 0 <= span[0] <= span[1] <= len(text):
         start, end = span
         if 0 <= end - start - len(name) + 1 <= 1 and text.startswith(name, start):  # the end may be inclusive
@@ -165,10 +165,12 @@ def _validate_entity(
         if normalize_entity(text[start:end]) == name:
             return _Entity(name, text.find(name, start, end))
     if not name or name not in text:
-        problems.append(Problem(ProblemKind.MISSING, label.location, f"the {role} {given[:60]!r} is not in the text"))
+        problems.append(
+            Problem(ProblemKind.MISSING, label.location, f"the {role} {label_text[:60]!r} is not in the text")
+        )
         return None
     if span:
-        detail = f"the {role} {given[:60]!r} is not at {list(span)}; the offsets are ignored"
+        detail = f"the {role} {label_text[:60]!r} is not at {list(span)}; the offsets are ignored"
         problems.append(Problem(ProblemKind.OFFSETS, label.location, detail))
     return _Entity(name, None)
 

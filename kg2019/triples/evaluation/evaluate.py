@@ -30,7 +30,7 @@ def evaluate(gold: Source, predictions: Source, report: PathLike | None = None) 
         raise UserError("The gold data has no rows. Check the first argument.")
     predicted = group_records(read_records(predictions))
     labels = (label for groups in (expected, predicted) for group in groups.values() for label in group.values())
-    if invalid := next((label for label in labels if label.fault or not label.predicate), None):
+    if invalid := next((label for label in labels if label.offset_error or not label.predicate), None):
         log.warning("%s: a triple is invalid and counts as an error. `kg2019 check` lists all.", invalid.location)
     result = compare_triples(expected, predicted)
     if report:

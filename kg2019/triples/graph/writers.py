@@ -106,7 +106,7 @@ def write_graph(
 def _filter_labels(records: Iterable[Record], min_score: float) -> Iterator[Record]:
     invalid_count = 0
     for record in records:
-        valid = [x for x in record.labels if not x.fault and all(map(normalize_entity, x[:3]))]
+        valid = [x for x in record.labels if not x.offset_error and all(map(normalize_entity, x[:3]))]
         invalid_count += len(record.labels) - len(valid)
         yield record._replace(labels=[label for label in valid if label.score >= min_score] if min_score else valid)
     if invalid_count:

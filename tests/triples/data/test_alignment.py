@@ -126,17 +126,19 @@ def test_entity_swap_replaces_all_mentions_and_shifts_spans():
     ]
 
 
-@given(st.data(), st.text("甲乙丙。", min_size=2, max_size=20), st.text("丁戊", min_size=1), st.text("己", min_size=1))
-def test_augmentation_preserves_spans(data, text, subject, object_):
-    spans = st.lists(st.integers(0, len(text)), min_size=2, max_size=2, unique=True).map(sorted).map(tuple)
-    triples = data.draw(st.lists(st.builds(SpanTriple, spans, st.just("作者"), spans), min_size=1, max_size=3))
+@given(
+    st.lists(st.text("甲乙。", min_size=1), min_size=4, max_size=4),
+    st.text("丁戊", min_size=1),
+    st.text("己", min_size=1),
+)
+def test_augmentation_preserves_spans(fillers, subject, object_):
+    text = "{}子丑{}寅{}卯{}".format(*fillers)
+    first, second, third = ((text.index(name), text.index(name) + len(name)) for name in ("子丑", "寅", "卯"))
+    triples = [SpanTriple(first, "作者", second), SpanTriple(third, "导演", first)]
     swapped = swap_entities(Example(text, triples), triples[0], subject, object_)
-    assert swapped == Example(text, triples) or swapped.triples[0].get_strings(swapped.text) == (
-        subject,
-        "作者",
-        object_,
-    )
-    assert len(swapped.triples) == len(triples)
+    assert swapped.text == text.replace("子丑", subject).replace("寅", object_)
+    expected = [(subject, "作者", object_), ("卯", "导演", subject)]
+    assert [triple.get_strings(swapped.text) for triple in swapped.triples] == expected
     ended = replace_final_punctuation(swapped, "！")
     assert [triple.get_strings(ended.text) for triple in ended.triples] == [
         triple.get_strings(swapped.text) for triple in swapped.triples

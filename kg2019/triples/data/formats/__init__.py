@@ -1,4 +1,4 @@
-"""The labelled formats that docs/data.md lists: their readers, and the writers for annotation tools."""
+"""The labelled formats that docs/own-data.md lists: their readers, and the writers for annotation tools."""
 
 from kg2019.triples.data.formats.reader import read_records
 

@@ -28,18 +28,18 @@ def _normalize_keys(mapping: dict[str, Any]) -> dict[str, Any]:
 
 
 def convert_row(row: dict[str, Any]) -> dict[str, Any]:
-    """Convert a predicted row. Line endings become LF, because the length of CRLF depends on a project setting."""
+    """Convert a predicted row. Line endings become LF, because the length of CRLF depends on a project setting.
+
+    Every row has the same keys, because doccano's importer turns a missing one into NaN and fails.
+    """
     entities, relations = split_triples(row["spo_list"])
     offsets = UTF16_LF.get_offsets(row["text"]) if entities else []
     # Some doccano versions look entity ids up across all rows of an import batch.
     first_id = zlib.crc32(row["text"].encode("utf-8", "surrogatepass")) << 16
-    metadata = {
-        f"input_{name}" if name in ("entities", "relations") else name: value
-        for name, value in row.items()
-        if name != "spo_list"  # an export repeats the metadata, where it would shadow the corrections
-    }
-    return metadata | {
+    return {
         "text": normalize_newlines(row["text"]),
+        "source": str(row.get("source", "")),
+        "metadata": {name: value for name, value in row.items() if name not in ("text", "source", "spo_list")},
         "entities": [
             {"id": id_, "start_offset": offsets[x.span[0]], "end_offset": offsets[x.span[1]], "label": x.type}
             for id_, x in enumerate(entities, first_id)

@@ -16,7 +16,7 @@ from kg2019.types import Span
 
 MAIN_SLOT = "@value"
 EXAMPLE_ROW = '{"text": "…", "spo_list": [{"subject": "…", "predicate": "…", "object": "…"}]}'
-_NO_RELATION = frozenset("none null na n/a norelation unknown 未知 无 无关系 没有关系".split())  # noqa: SIM905
+_NO_RELATION = frozenset("none null n na n/a norelation unknown 未知 无 无关系 没有关系".split())  # noqa: SIM905
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
 
 # Aliases are in order of precedence, in the form that `normalize_name` returns.

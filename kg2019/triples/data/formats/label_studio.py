@@ -62,10 +62,11 @@ def _select_text(location: SourceLocation, data: dict[str, Any], regions: list[A
 def _parse_region(location: SourceLocation, text: str, value: dict[str, Any]) -> Entity:
     start, end = parse_offset(location, value["start"]), parse_offset(location, value["end"])
     name, type_ = value.get("text"), str((value.get("labels") or [""])[0])
-    if isinstance(name, str):  # exports write a newline in a region as a backslash and n
+    # Exports write each CR and LF of a region as a backslash and n.
+    if isinstance(name, str) and name != re.sub("[\r\n]", r"\\n", text[start:end]):
         return Entity(name if name in text else name.replace("\\n", "\n"), type_, (start, end))
-    fault = "" if 0 <= start < end <= len(text) else f"the offsets {[start, end]} are not a span of the text"
-    return Entity(text[start:end], type_, (start, end), fault)
+    offset_error = "" if 0 <= start < end <= len(text) else f"the offsets {[start, end]} are not a span of the text"
+    return Entity(text[start:end], type_, (start, end), offset_error)
 
 
 def convert_row(row: dict[str, Any]) -> dict[str, Any]:

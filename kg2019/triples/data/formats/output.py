@@ -1,5 +1,6 @@
 """The table of output formats of `predict`."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ from kg2019.io.serialization import encode_utf8
 from kg2019.triples.data.formats import doccano, label_studio
 from kg2019.triples.types import Schema
 
+log = logging.getLogger(__name__)
+_MIN_ANNOTATED_FRACTION = 0.05
 _SUBMISSION_FIELDS = "subject", "predicate", "object", "subject_type", "object_type"
 
 
@@ -17,15 +20,38 @@ def _convert_submission_row(row: dict[str, Any]) -> dict[str, Any]:
     return {"text": row["text"], "spo_list": triples}
 
 
+def _add_coverage_warning(output_format: OutputFormat, schema: Schema) -> OutputFormat:
+    """Warn after pre-annotation if almost no row has a triple, as happens with a schema that the model lacks."""
+    row_count = annotated_count = 0
+
+    def convert_row(row: dict[str, Any]) -> dict[str, Any]:
+        nonlocal row_count, annotated_count
+        row_count, annotated_count = row_count + 1, annotated_count + bool(row["spo_list"])
+        return (output_format.convert_row or dict)(row)
+
+    def log_warning() -> None:
+        if annotated_count < _MIN_ANNOTATED_FRACTION * row_count:
+            message = (
+                "Pre-annotation found triples in %d of %d rows. The model knows only its %d predicates, such as %s. "
+                "For another schema, label the first rows without it, train on them, and pass that model as --model."
+            )
+            log.warning(message, annotated_count, row_count, len(schema), "、".join(list(schema)[:3]))
+
+    return output_format._replace(convert_row=convert_row, on_finish=log_warning)
+
+
 _FACTORIES: dict[str, Callable[[Schema], OutputFormat | None]] = {
     "jsonl": lambda _: None,
     "submission": lambda _: OutputFormat("submission", _convert_submission_row, zip_member="result.json"),
-    "doccano": lambda _: OutputFormat("doccano", doccano.convert_row),
-    "label-studio": lambda schema: OutputFormat(
-        "label-studio",
-        label_studio.convert_row,
-        is_array=True,
-        sidecars={".config.xml": encode_utf8(label_studio.render_config(schema))},
+    "doccano": lambda schema: _add_coverage_warning(OutputFormat("doccano", doccano.convert_row), schema),
+    "label-studio": lambda schema: _add_coverage_warning(
+        OutputFormat(
+            "label-studio",
+            label_studio.convert_row,
+            is_array=True,
+            sidecars={".config.xml": encode_utf8(label_studio.render_config(schema))},
+        ),
+        schema,
     ),
 }
 OUTPUT_FORMATS = tuple(_FACTORIES)

@@ -7,7 +7,6 @@ from itertools import takewhile
 from typing import Any
 
 from kg2019.errors import RowError, SourceLocation, UserError
-from kg2019.io.readers.json import parse_line
 from kg2019.io.sources import raise_row_errors, scan_values
 from kg2019.text.entities import trim_label
 from kg2019.triples.data.formats.fields import MAIN_SLOT, get_slot_predicate, is_no_relation, resolve_fields
@@ -33,7 +32,7 @@ def parse_schema_file(path: PathLike) -> Schema:
     items = list(raise_row_errors(scan_values(path, _PREDICATE_COLUMNS, is_labelled=True)))
     values = [value for _, value in items]
     if values and all(isinstance(value, dict) and value.keys() == {_LINE} for value in values):
-        entries = [(items[0][0], entry) for entry in _parse_lines(items[0][0], [value[_LINE] for value in values])]
+        entries = [(items[0][0], entry) for entry in _parse_lines([value[_LINE] for value in values])]
     else:
         if items and items[-1][0].line == 3 and _is_iepile_file(items):
             items = [(location, value) for location, value in items if location.line == 2]
@@ -55,11 +54,8 @@ def _is_iepile_file(items: list[tuple[SourceLocation, Any]]) -> bool:
     return isinstance(items[-1][1], dict) and all(isinstance(value, str) for _, value in items[:-1])
 
 
-def _parse_lines(location: SourceLocation, lines: list[str]) -> list[Entry]:
+def _parse_lines(lines: list[str]) -> list[Entry]:
     lines = list(map(trim_label, lines))
-    if len(lines) == 3 and lines[0] == "[]":  # IEPile's schema with no entity types is not detected as JSON
-        names = parse_line(location, lines[1])
-        return [(name, "", "") for name in (names if isinstance(names, list) else [names])]
     if lines[0].startswith("<"):  # Label Studio's labelling config
         return [(unescape(match[2]), "", "") for match in _LABEL_STUDIO_RELATION.finditer("\n".join(lines))]
     if "[relations]" in lines:  # brat's annotation.conf

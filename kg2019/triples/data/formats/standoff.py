@@ -19,7 +19,7 @@ class Entity(NamedTuple):
     name: str | None  # None where the format stores only offsets
     type: str
     span: Span
-    fault: str = ""
+    offset_error: str = ""
 
 
 class OffsetUnit(NamedTuple):
@@ -44,7 +44,7 @@ def resolve_offsets[Id](text: str, entities: Mapping[Id, Entity]) -> dict[Id, En
 
     UTF-16, which browsers count, is assumed unless the names or the text length contradict it. The length of CRLF
     depends on a project setting that exports omit: it is the length with which no entity starts or ends in whitespace
-    or punctuation. If both lengths qualify, the entities that they disagree on get a fault.
+    or punctuation. If both lengths qualify, the entities that they disagree on get an `offset_error`.
     """
     if not _AMBIGUOUS_CHARACTER.search(text):
         return {id_: _slice_entity(text, entity, *entity.span) for id_, entity in entities.items()}
@@ -54,16 +54,18 @@ def resolve_offsets[Id](text: str, entities: Mapping[Id, Entity]) -> dict[Id, En
         return {id_: _slice_entity(text, x, *(indices.get(y, -1) for y in x.span)) for id_, x in entities.items()}
 
     def is_valid(candidate: dict[Id, Entity]) -> bool:
-        return all(not x.fault and text[slice(*x.span)] == x.name for x in candidate.values())
+        return all(not x.offset_error and text[slice(*x.span)] == x.name for x in candidate.values())
 
     utf16 = list(map(convert_entities, (UTF16, UTF16_LF)))
     valid = list(filter(is_valid, utf16)) or list(filter(is_valid, map(convert_entities, (CODE_POINTS, GRAPHEMES))))
     plausible = [x for x in valid if not any(_INVALID_BOUNDARY.search(entity.name or "") for entity in x.values())]
     candidates = plausible or valid or utf16
     first, second = candidates[0], candidates[-1]
-    fault = "the offsets {} follow a CRLF, which may count as 1 or 2 (if as 1, replace \\r\\n by \\n in the file)"
+    offset_error = (
+        "the offsets {} follow a CRLF, which may count as 1 or 2 (if as 1, replace \\r\\n by \\n in the file)"
+    )
     return {
-        id_: first[id_]._replace(fault=fault.format(list(entity.span)))
+        id_: first[id_]._replace(offset_error=offset_error.format(list(entity.span)))
         if entity.name is None and first[id_] != second[id_]
         else first[id_]
         for id_, entity in entities.items()
@@ -75,7 +77,7 @@ def _slice_entity(text: str, entity: Entity, start: int, end: int) -> Entity:
         return entity._replace(name=text[start:end] if entity.name is None else entity.name, span=(start, end))
     if entity.name is not None:  # alignment reports the offsets and searches for the name
         return entity
-    return entity._replace(name="", fault=f"the offsets {list(entity.span)} are not a span of the text")
+    return entity._replace(name="", offset_error=f"the offsets {list(entity.span)} are not a span of the text")
 
 
 def build_relation(
@@ -85,7 +87,7 @@ def build_relation(
         raise RowError(location, f"a relation refers to the entity {missing[0]!r}, which is missing. Export it again.")
     subject, object_ = entities[subject_id], entities[object_id]
     strings = subject.name or "", trim_label(str(predicate or "")), object_.name or "", subject.type, object_.type
-    return Label(*strings, subject.span, object_.span, 1.0, location, subject.fault or object_.fault)
+    return Label(*strings, subject.span, object_.span, 1.0, location, subject.offset_error or object_.offset_error)
 
 
 def split_triples(triples: list[dict[str, Any]]) -> tuple[list[Entity], list[tuple[int, str, int]]]:

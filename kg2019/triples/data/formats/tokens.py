@@ -54,7 +54,7 @@ def parse_spert_labels(
     for index, entity in enumerate(entities):
         indices = parse_offset(location, entity["start"]), parse_offset(location, entity["end"])
         start, end = convert_token_span(indices, token_spans)
-        fault = f"the token indices {list(indices)} are out of range" if start < 0 else ""
-        entities_by_index[index] = Entity(text[start:end], str(entity.get("type") or ""), (start, end), fault)
+        offset_error = f"the token indices {list(indices)} are out of range" if start < 0 else ""
+        entities_by_index[index] = Entity(text[start:end], str(entity.get("type") or ""), (start, end), offset_error)
     triples = ((parse_offset(location, x["head"]), x["type"], parse_offset(location, x["tail"])) for x in relations)
     return [build_relation(location, entities_by_index, *triple) for triple in triples]

@@ -1,22 +1,10 @@
 """The error message for a row in no supported format."""
 
-from difflib import get_close_matches
 from typing import Any
 
 from kg2019.triples.data.formats.fields import EXAMPLE_ROW
 
 _MAX_FIELDS_SHOWN = 15
-_FORMAT_FIELDS = {
-    "SKE": "text spo_list subject predicate object",
-    "a table": "text subject predicate object",
-    "DeepKE": "sentence head relation tail",
-    "CasRel": "text triple_list",
-    "OpenNRE": "text h t relation name pos",
-    "TPLinker": "text relation_list subject predicate object subj_char_span obj_char_span",
-    "SpERT": "tokens entities relations type start end head tail",
-    "doccano": "text entities relations id label start_offset end_offset from_id to_id type",
-    "Label Studio": "data annotations result",
-}
 # Fields that identify a format from which the triples cannot be recovered.
 _UNSUPPORTED_FORMATS = {
     ("annotator", "annotation_id"): "a Label Studio JSON-MIN or CSV export, which holds no relations. Export as JSON.",
@@ -38,15 +26,7 @@ def describe_unknown_format(row: dict[Any, Any]) -> str:
     children = [value[0] if isinstance(value, list) and value else value for value in row.values()]
     nested_names = [name for child in children if isinstance(child, dict) for name in child]
     found = [str(name)[:40] for name in dict.fromkeys([*row, *nested_names])][:_MAX_FIELDS_SHOWN]
-
-    def compute_similarity(format_name: str) -> float:
-        expected = _FORMAT_FIELDS[format_name].split()
-        match_count = sum(bool(get_close_matches(name, map(str.lower, found))) for name in expected)
-        return match_count / (len(expected) + len(found))
-
-    nearest = max(_FORMAT_FIELDS, key=compute_similarity)
     return (
         f'no list under "spo_list", and no labels in another format. Fields found: {", ".join(found)}. '
-        f"The nearest format is {nearest}, with the fields {', '.join(_FORMAT_FIELDS[nearest].split())}. "
-        f"Rename the fields, or write labelled rows like {EXAMPLE_ROW}."
+        f"Rename the fields to text, subject, predicate and object, or write labelled rows like {EXAMPLE_ROW}."
     )
