@@ -44,6 +44,18 @@ def make_row(text, *triples, **fields):
     return {"text": text, "spo_list": [dict(subject=s, predicate=p, object=o, **fields) for s, p, o in triples]}
 
 
+def split_restated_dishes():
+    """Return training and test rows, which restate each fact of DISHES with three templates."""
+    templates = "{0}的{1}是{2}。", "说到{0}，{1}应该是{2}。", "{2}就是{0}的{1}。"
+    facts = [
+        (x["subject"], x["predicate"], x["object"])
+        for row in parse_rows(DISHES.read_text("utf-8"))
+        for x in row["spo_list"]
+    ]
+    rows = [make_row(template.format(*fact), fact) for fact in facts for template in templates]
+    return [row for index, row in enumerate(rows) if index % 5], rows[::5]
+
+
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")
     return path

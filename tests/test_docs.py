@@ -12,6 +12,7 @@ import nbformat
 import pytest
 from support import DISHES, MINIMAL_SETTINGS, ROOT, parse_rows, run_command
 
+from examples import convert_uie
 from tools import render_api
 from tools.run_notebooks import NOTEBOOKS, execute_notebook
 
@@ -50,6 +51,10 @@ def test_python_examples_print_documented_output(page, example_directory, capsys
     for source, expected in find_examples(page, "python"):
         exec(source, namespace)
         assert_output_matches(capsys.readouterr().out, expected)
+
+
+def test_uie_example_prints_documented_output():
+    assert doctest.testmod(convert_uie) == (0, 3)  # failed, attempted
 
 
 def test_api_reference_is_current():

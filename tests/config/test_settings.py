@@ -1,12 +1,14 @@
 from dataclasses import asdict, fields
 
 import pytest
-from support import ROOT
+from support import ROOT, SAMPLE_TEXT, SAMPLE_TRIPLE, make_row
 
 from kg2019 import UserError
 from kg2019.config.parsing import apply_overrides
 from kg2019.core_entity.settings import CoreSettings
+from kg2019.text.windows import split_into_windows
 from kg2019.training.schedule import resolve_schedule
+from kg2019.triples.data.dataset import prepare_dataset
 from kg2019.triples.settings import PRESETS, Settings
 from kg2019.utils import resources
 
@@ -55,6 +57,13 @@ def test_competition_preset_matches_published_schedule():
         0.9999,
         2704,
     )
+
+
+def test_competition_preset_reads_whole_rows_in_float32():
+    rows = [make_row(f"{SAMPLE_TEXT}{number}", SAMPLE_TRIPLE) for number in range(3)]
+    settings, text = prepare_dataset(rows, None, None, PRESETS["competition"]).settings, SAMPLE_TEXT * 30
+    assert len(list(split_into_windows(text, settings.window, settings.across_sentences))) == 1
+    assert settings.precision == "float32"
 
 
 def test_manual_documents_every_setting():

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 from distributed import Client
-from support import DISHES, MINIMAL_SETTINGS, SAMPLE_TEXT, SENTENCES, run_command, write_rows
+from support import DISHES, MINIMAL_SETTINGS, SAMPLE_TEXT, SENTENCES, run_command, split_restated_dishes, write_rows
 
 import kg2019
 
@@ -83,15 +83,19 @@ def test_two_fold_training_recovers_from_worker_failure_and_predicts_remotely(cl
     cluster.add_workers(2)
     settings = (
         f"--set={name}={value}"
-        for name, value in (MINIMAL_SETTINGS | {"min_epoch_steps": 50, "word_vectors": True}).items()
+        for name, value in (
+            MINIMAL_SETTINGS | {"dilations": "1,2", "min_epoch_steps": 50, "word_vectors": True}
+        ).items()
     )
     recipe = "--folds", 2, "--epochs", 3, "--distant-supervision", "on"
-    with cluster.start_command("train", DISHES, "--out", tmp_path / "model", *recipe, *settings) as process:
+    training_rows, test_rows = split_restated_dishes()
+    source = write_rows(tmp_path / "train", training_rows)
+    with cluster.start_command("train", source, "--out", tmp_path / "model", *recipe, *settings) as process:
         wait_until(lambda: any(tmp_path.glob("worker-0/**/fingerprints.txt")), process)
         cluster.workers[0].kill()
         assert ("an ensemble of 2" in process.stderr.read(), process.wait()) == (True, 0)
-    kg2019.Extractor.load(tmp_path / "model").predict_files(DISHES, tmp_path / "out", scheduler=cluster.address)
-    assert kg2019.evaluate(DISHES, tmp_path / "out").f1 > 0.5
+    kg2019.Extractor.load(tmp_path / "model").predict_files(test_rows, tmp_path / "out", scheduler=cluster.address)
+    assert kg2019.evaluate(test_rows, tmp_path / "out").f1 > 0.8
 
 
 @pytest.mark.parametrize(

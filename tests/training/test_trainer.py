@@ -64,8 +64,7 @@ def test_resumed_run_matches_uninterrupted_run(tmp_path, settings, tolerance):
     starts = ["40", "Too", "Training", *["epoch"] * 4, "Exporting", "This", "Saved"]
     if not max(kg2019.info(tmp_path / "whole")["training"]["f1"]):
         starts.insert(-1, "The")  # the warning that the model scores 0
-    lines = [line for line in whole.stderr.splitlines() if not line.startswith("Estimated")]  # on a slow machine
-    assert [line.removeprefix("export: ").split()[0] for line in lines] == starts
+    assert [line.removeprefix("export: ").split()[0] for line in whole.stderr.splitlines()] == starts
 
 
 def test_input_pipeline_has_no_autotuning_thread():
@@ -107,8 +106,7 @@ def test_divergence_saves_best_epoch_and_suggests_lower_rate(tmp_path, monkeypat
     monkeypatch.setattr(BatchLoader, "build_pool", build_corrupt_pool)
     with pytest.raises(UserError, match=r"diverged in epoch 4.*best epoch before that, 2.*learning_rate=0\.0002"):
         kg2019.train(DISHES, tmp_path / "model", **MINIMAL_SETTINGS, epochs=6)
-    saved = kg2019.Extractor.load(tmp_path / "model").keras_model().get_weights()
-    assert [all(map(np.array_equal, saved, weights, strict=True)) for weights in seen] == [False, True, False]
+    assert find_nearest_epoch(tmp_path / "model", seen) == 2
 
 
 def test_best_epoch_of_a_running_training_is_exported_and_the_run_continues(tmp_path, monkeypatch):
@@ -187,15 +185,17 @@ def compute_f1(extractor, rows):
 
 @pytest.mark.slow
 def test_default_settings_learn_40_sentences_of_a_new_schema(tmp_path):
-    assert compute_f1(kg2019.train(DISHES, tmp_path / "model"), parse_rows(DISHES.read_text("utf-8"))) >= 0.95
+    extractor = kg2019.train(DISHES, tmp_path / "model")
+    assert compute_f1(extractor, parse_rows(DISHES.read_text("utf-8"))) >= 0.95
+    assert compute_f1(extractor, parse_rows(DISHES_DEV.read_text("utf-8"))) >= 0.7
 
 
 @pytest.mark.slow
-def test_default_settings_learn_20_variants_of_one_sentence_with_no_types(tmp_path):
+def test_16_variants_of_one_sentence_with_no_types_generalize_to_another_title(tmp_path):
     pairs = [
         (book, author)
-        for book in (SAMPLE_TRIPLE[0], "北风", "青石巷", "长夜将尽", "河")
+        for book in ("青石巷", SAMPLE_TRIPLE[0], "北风", "长夜将尽", "河")
         for author in (SAMPLE_TRIPLE[2], "林晚秋", "周牧", "欧阳知遥")
     ]
     rows = [make_row(f"《{book}》的作者是{author}。", (book, "作者", author)) for book, author in pairs]
-    assert compute_f1(kg2019.train(rows, tmp_path / "model"), rows) >= 0.95
+    assert compute_f1(kg2019.train(rows[4:], tmp_path / "model", preset="tiny", epochs=6), rows[:4]) >= 0.95

@@ -1,7 +1,9 @@
 """Distant supervision, the vote, averaging and the union."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
@@ -13,7 +15,6 @@ import numpy as np
 import pytest
 from support import (
     DISHES,
-    DISHES_DEV,
     MINIMAL_SETTINGS,
     ROOT,
     SAMPLE_TEXT,
@@ -25,6 +26,8 @@ from support import (
     make_row,
     parse_rows,
     run_command,
+    split_restated_dishes,
+    write_rows,
 )
 
 import kg2019
@@ -223,23 +226,29 @@ def test_skipped_vote_reuses_voters_as_members(tmp_path):
 
 @pytest.mark.slow
 def test_resumed_recipe_gives_identical_submission(tmp_path):
-    settings = MINIMAL_SETTINGS | {"min_epoch_steps": 50, "word_vectors": True, "int8": True}
+    training_rows, test_rows = split_restated_dishes()
+    training_path, test_path = write_rows(tmp_path / "train", training_rows), write_rows(tmp_path / "test", test_rows)
+    settings = MINIMAL_SETTINGS | {"dilations": "1,2", "min_epoch_steps": 50, "word_vectors": True, "int8": True}
     recipe = ["--folds", 2, "--distant-supervision", "both", "--vote", "--epochs", 3, "--segmenter", "jieba"]
-    training = [DISHES, DISHES_DEV, *recipe, *(f"--set={name}={value}" for name, value in settings.items()), "--out"]
-    command = [sys.executable, ROOT / "run_train.py", *training, tmp_path / "killed"]
-    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE) as process:
-        next(line for line in process.stderr if line.startswith(b"distant-1: epoch 1/3"))
-        process.kill()
+    training = [training_path, *recipe, *(f"--set={name}={value}" for name, value in settings.items()), "--out"]
+    command, log = [sys.executable, ROOT / "run_train.py", *training, tmp_path / "uninterrupted"], ""
+    with subprocess.Popen(
+        list(map(str, command)), stderr=subprocess.PIPE, encoding="utf-8", process_group=0
+    ) as process:
+        for line in process.stderr:
+            log += line
+            if line.startswith("distant-1: epoch 1/3"):  # copy the state that killing the run here would leave
+                os.killpg(process.pid, signal.SIGSTOP)
+                try:
+                    shutil.copytree(tmp_path / "uninterrupted.partial", tmp_path / "killed.partial")
+                finally:
+                    os.killpg(process.pid, signal.SIGCONT)
     assert "differs in its settings" in run_command("train", *training, tmp_path / "killed", "--epochs", 4).stderr
 
-    resumed, uninterrupted = (
-        run_command(*training, tmp_path / name, python=[ROOT / "run_train.py"]) for name in ("killed", "uninterrupted")
-    )
+    resumed = run_command(*training, tmp_path / "killed", python=[ROOT / "run_train.py"])
     assert "distant-1: Resuming after epoch" in resumed.stderr
     assert "voter-1: epoch" not in resumed.stderr
-    assert all(
-        text in uninterrupted.stderr for text in ("6 training jobs", "Out-of-fold F1 of the distant", "vectors cover")
-    )
+    assert all(text in log for text in ("6 training jobs", "Out-of-fold F1 of the distant", "vectors cover"))
     for path in (tmp_path / "uninterrupted").rglob("*.safetensors"):
         assert path.read_bytes() == (tmp_path / "killed" / path.relative_to(tmp_path / "uninterrupted")).read_bytes()
     assert len(list((tmp_path / "uninterrupted").rglob("vectors.safetensors"))) == 1
@@ -252,19 +261,19 @@ def test_resumed_recipe_gives_identical_submission(tmp_path):
 
     for name in "killed", "uninterrupted":
         options = "--model", tmp_path / name, "--format", "submission", "-o", tmp_path / f"{name}.zip"
-        assert run_command(DISHES, *options, python=[ROOT / "run_predict.py"]).returncode == 0
+        assert run_command(test_path, *options, python=[ROOT / "run_predict.py"]).returncode == 0
     assert (tmp_path / "killed.zip").read_bytes() == (tmp_path / "uninterrupted.zip").read_bytes()
     rows = list(map(json.loads, zipfile.ZipFile(tmp_path / "uninterrupted.zip").read("result.json").splitlines()))
-    assert kg2019.evaluate(DISHES, rows).f1 > 0.6
+    assert kg2019.evaluate(test_rows, rows).f1 > 0.8
 
     # A member with priors can be fine-tuned, and averaged with a model whose predicates are in another order.
     (tmp_path / "schema").write_text(
         "\n".join(reversed(kg2019.info(tmp_path / "uninterrupted")["predicates"])), "utf-8"
     )
     member = tmp_path / "uninterrupted/distant-1"
-    kg2019.train(DISHES, tmp_path / "fine-tuned", init=member, schema=tmp_path / "schema", epochs=3)
-    Extractor.load([member, tmp_path / "fine-tuned"]).predict_files(DISHES, tmp_path / "averaged")
-    assert kg2019.evaluate(DISHES, tmp_path / "averaged").f1 > 0.8
+    kg2019.train(training_rows, tmp_path / "fine-tuned", init=member, schema=tmp_path / "schema", epochs=3)
+    Extractor.load([member, tmp_path / "fine-tuned"]).predict_files(test_rows, tmp_path / "averaged")
+    assert kg2019.evaluate(test_rows, tmp_path / "averaged").f1 > 0.8
 
 
 def test_knowledge_base_keeps_three_source_rows_per_triple_and_fold():
