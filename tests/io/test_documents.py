@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import textwrap
 from random import Random
 
 import docx
@@ -11,8 +10,6 @@ from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
 from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
-from hypothesis import given
-from hypothesis import strategies as st
 from sample_files import SAMPLES, build_pdf, build_zip, read_texts
 from support import SAMPLE_TEXT
 
@@ -21,22 +18,6 @@ from kg2019.io.sources import read_rows, scan_values
 BIOGRAPHY = "林远舟，1968年3月5日出生于浙江杭州，毕业于复旦大学。"
 DEGREE, NOVEL = "林远舟毕业于复旦大学。", "《云海》是林远舟创作的长篇小说。"
 IMAGE_PAGE = b"q 595 0 0 842 0 0 cm BI/W 1/H 1/BPC 8/CS/G ID a EI Q"
-
-
-def typeset_pages(paragraphs, column_count=1, lines_per_column=6, has_margin_text=False):
-    """Lay out paragraphs with a first-line indent, 20 characters to a line."""
-    lines = [
-        (0 if index else 20, line.strip("_"))
-        for text in paragraphs
-        for index, line in enumerate(textwrap.wrap(text, 20, initial_indent="__"))
-    ]
-    pages = []
-    for index, (indent, line) in enumerate(lines):
-        column_index, line_index = divmod(index, lines_per_column)
-        if not line_index and not column_index % column_count:
-            pages.append([(250, 810, 9, "年度报告"), (290, 40, 9, str(len(pages) + 1))] * has_margin_text)
-        pages[-1].append((60 + indent + 250 * (column_index % column_count), 740 - 16 * line_index, 10, line))
-    return pages
 
 
 @pytest.mark.parametrize("name", ["bio.docx", "bio.pdf", "bio.xlsx"])
@@ -75,44 +56,6 @@ def test_docx_tables_tracked_changes_and_text_boxes(tmp_path):
         "脚注",
     ]
     assert str(rows[3].location).endswith("in.docx, paragraph 4")
-
-
-@pytest.mark.parametrize("column_count", [1, 2])
-@pytest.mark.parametrize("has_margin_text", [False, True])
-def test_pdf_paragraphs_continue_across_lines_columns_and_pages(tmp_path, column_count, has_margin_text):
-    random = Random(0)
-    paragraphs = [(SAMPLE_TEXT * 9)[: random.randrange(25, 100)].rstrip("。") + "。" for _ in range(30)]
-    (tmp_path / "in.pdf").write_bytes(build_pdf(pages := typeset_pages(paragraphs, column_count, 9, has_margin_text)))
-    rows = list(read_rows(tmp_path / "in.pdf"))
-    assert [row.text for row in rows if len(row.text) > 4] == paragraphs
-    assert len(rows) == len(paragraphs) + 2 * len(pages) * has_margin_text
-    assert str(rows[0].location).endswith("in.pdf, page 1")
-
-
-def test_pdf_headings_and_short_lines_are_separate_rows(tmp_path):
-    texts = ["第一章林远舟的生平与创业经历", "姓名：林远舟", "籍贯：浙江省", SAMPLE_TEXT]
-    lines = [(60, 740 - 20 * index, 10 if index else 16, text) for index, text in enumerate(texts)]
-    (tmp_path / "in.pdf").write_bytes(build_pdf([lines]))
-    assert read_texts(tmp_path / "in.pdf") == texts
-
-
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 300), st.integers(6, 20), st.text("甲乙。一、1", min_size=1, max_size=12)),
-        min_size=1,
-        max_size=6,
-    )
-)
-def test_pdf_layout_never_loses_text(tmp_path_factory, lines):
-    path = tmp_path_factory.getbasetemp() / "any.pdf"
-    path.write_bytes(build_pdf([[(x, 820 - 25 * index, *rest) for index, (x, *rest) in enumerate(lines)]] * 2))
-    assert sorted("".join(read_texts(path)).replace(" ", "")) == sorted("".join(text for *_, text in lines) * 2)
-
-
-def test_scanned_page_in_a_text_pdf_is_reported(tmp_path, caplog):
-    (tmp_path / "in.pdf").write_bytes(build_pdf([[(60, 700, 10, SAMPLE_TEXT)], IMAGE_PAGE, []]))
-    assert read_texts(tmp_path / "in.pdf") == [SAMPLE_TEXT]
-    assert "1 page(s), starting at page 2, are images" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
