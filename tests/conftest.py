@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from filelock import FileLock
@@ -25,3 +26,21 @@ def dishes_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def bundled():
     return kg2019.Extractor.load()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=shutil.which("chromium")) as value:
+        yield value
+
+
+@pytest.fixture(params=[1280, 390])
+def browser_page(browser, request):
+    """A browser page of each width. The test fails if a script raises an error, or if the page is wider than that."""
+    with browser.new_context(viewport={"width": request.param, "height": 800}) as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert (errors, page.evaluate("document.documentElement.scrollWidth")) == ([], request.param)

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -39,6 +41,8 @@ def skip_unless(is_available, reason):
 
 needs_gensim = skip_unless(find_spec("gensim"), "gensim is missing: building it needs a C compiler")
 
+needs_chromium = skip_unless(shutil.which("chromium"), "chromium is not installed")
+
 
 def make_row(text, *triples, **fields):
     return {"text": text, "spo_list": [dict(subject=s, predicate=p, object=o, **fields) for s, p, o in triples]}
@@ -73,6 +77,19 @@ def run_command(*arguments, stdin=None, env=None, python=("-m", "kg2019"), cwd=N
     command = [sys.executable, *map(str, (*python, *arguments))]
     env = os.environ | (env or {})
     return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=env, cwd=cwd, check=False)
+
+
+@contextmanager
+def start_server(program=(sys.executable, "-m", "kg2019"), **options):
+    """Yield the process and the port of `kg2019 serve`."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen([*program, "serve", "--port", "0"], **pipes, **options) as process:
+        try:
+            message, _, port = process.stderr.readline().rpartition(":")
+            assert message == "Listening on http://127.0.0.1"
+            yield process, int(port)
+        finally:
+            process.kill()
 
 
 class StubScorer:

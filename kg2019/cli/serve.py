@@ -24,7 +24,7 @@ def register_command(subparsers: Any) -> None:
 
 def run_serve(options: Namespace) -> None:
     """Serve predictions over HTTP, with a page that displays them."""
-    for module in "starlette", "uvicorn":
+    for module in "starlette", "uvicorn", "zttp":
         require_module(module, "kg2019 serve", extra="server")
     from kg2019.server.app import create_app
     from kg2019.server.runner import run_server

@@ -1,8 +1,9 @@
 """Map a batch function over the windows of a text stream: multithreaded, order-preserving, in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice, starmap
 
@@ -16,6 +17,8 @@ from kg2019.text.windows import Window
 _FIRST_CHUNK_CHARACTERS, _CHUNK_CHARACTERS = 8_000, 512_000
 _ROW_OVERHEAD = 16  # characters added to each row's length, which bounds the number of empty rows in a chunk
 _MAX_SPARSE_WINDOW_FRACTION = 0.02  # windows per request, as in the second pass over rows that are single sentences
+# A caller sets this to stop its prediction: once the function returns True, the next batch raises CancelledError.
+CANCELLATION_CHECK = ContextVar[Callable[[], bool]]("cancellation_check", default=lambda: False)
 
 type Chunks = Iterable[Sequence[str]]
 type WindowSplitter = Callable[[str], Iterable[Window]]
@@ -120,8 +123,11 @@ def _submit_chunk[T, R](
 ) -> Responses[T, R]:
     window_texts = [text for _, texts in requests for text in texts]
     batches = list(make_prediction_batches(window_texts, bucket_width))
+    is_cancelled = CANCELLATION_CHECK.get()
 
     def run(length: int, indices: Sequence[int]) -> Sequence[R]:
+        if is_cancelled():
+            raise CancelledError
         return run_batch(Batch([window_texts[index] for index in indices], length))
 
     jobs = [partial(run, *batch) for batch in batches]

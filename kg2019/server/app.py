@@ -2,25 +2,21 @@
 
 import asyncio
 import queue
-from functools import partial
-from importlib.resources import files
+from collections.abc import Awaitable
 from typing import Any
 
-from jinja2 import Template
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from kg2019 import CoreEntityRecognizer, Extractor, Triple, UserError, __version__
-from kg2019.inference.predictor import Prediction
+from kg2019 import CoreEntityRecognizer, Extractor, UserError, __version__
 from kg2019.io.serialization import encode_json_line
 from kg2019.server.batching import RequestScheduler
-from kg2019.server.requests import read_form_text, read_json_texts
-from kg2019.triples.rendering import Extraction
-
-_PAGE_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'"}
+from kg2019.server.page import render_page, render_results
+from kg2019.server.requests import read_body, read_json_texts
+from kg2019.server.uploads import UploadQueue
 
 
 def create_app(extractor: Extractor, recognizer: CoreEntityRecognizer) -> Starlette:
@@ -34,7 +30,20 @@ def create_app(extractor: Extractor, recognizer: CoreEntityRecognizer) -> Starle
         An application to run with any ASGI server, or to mount in a Starlette or FastAPI application.
     """
     triple_scheduler, entity_scheduler = RequestScheduler(extractor), RequestScheduler(recognizer)
-    template = Template(files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
+    upload_queue = UploadQueue(extractor)
+
+    async def extract_triples(request: Request) -> Response:
+        if request.method == "PUT":
+            prediction = upload_queue.predict_file(request.path_params["name"], await read_body(request))
+            payload = await _wait_for_result(prediction, request)
+        else:
+            payload = await _predict_texts(triple_scheduler, request)
+        if request.scope["query_string"] == b"render":  # sent by the page
+            payload |= await asyncio.to_thread(render_results, payload["results"])
+        return _create_json_response(payload)
+
+    async def recognize_entities(request: Request) -> Response:
+        return _create_json_response(await _predict_texts(entity_scheduler, request))
 
     async def get_health(_: Request) -> Response:
         return _create_json_response({"status": "ok", "version": __version__})
@@ -42,46 +51,44 @@ def create_app(extractor: Extractor, recognizer: CoreEntityRecognizer) -> Starle
     async def get_schema(_: Request) -> Response:
         return _create_json_response({predicate: types._asdict() for predicate, types in extractor.schema.items()})
 
-    async def render_page(request: Request) -> Response:
-        extraction = None
-        if request.method == "POST":
-            (row,) = await _predict_rows(triple_scheduler, [await read_form_text(request)], request)
-            extraction = Extraction((Triple(**fields) for fields in row["spo_list"]), row["text"])
-        page = await asyncio.to_thread(template.render, extraction=extraction, predicates=extractor.schema)
-        return HTMLResponse(page, headers=_PAGE_HEADERS)
+    async def get_page(_: Request) -> Response:
+        html, policy = render_page(extractor.schema)
+        return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
     routes = [
-        Route("/extract", partial(_handle_prediction, triple_scheduler), methods=["POST"]),
-        Route("/core-entity", partial(_handle_prediction, entity_scheduler), methods=["POST"]),
+        Route("/extract", extract_triples, methods=["POST"]),
+        Route("/extract/{name}", extract_triples, methods=["PUT"]),  # a page of another origin cannot send a PUT
+        Route("/core-entity", recognize_entities, methods=["POST"]),
         Route("/health", get_health),
         Route("/schema", get_schema),
-        Route("/", render_page, methods=["GET", "POST"]),
+        Route("/", get_page),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _handle_error, ClientDisconnect: _handle_error})
+    error_types = HTTPException, UserError, queue.Full, ClientDisconnect
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(error_types, _handle_error))
 
 
 async def _handle_error(_: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+    match error:
+        case HTTPException():
+            return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+        case UserError():
+            return JSONResponse({"detail": str(error)}, 422)
+        case queue.Full():
+            return JSONResponse({"detail": "The request queue is full. Retry later."}, 503, {"Retry-After": "1"})
     return Response(status_code=499)  # never sent: the client has disconnected
 
 
-async def _handle_prediction(scheduler: RequestScheduler, request: Request) -> Response:
-    return _create_json_response({"results": await _predict_rows(scheduler, await read_json_texts(request), request)})
+async def _predict_texts(scheduler: RequestScheduler, request: Request) -> dict[str, Any]:
+    return {"results": await _wait_for_result(scheduler.submit(await read_json_texts(request)), request)}
 
 
-async def _predict_rows(scheduler: RequestScheduler, texts: list[str], request: Request) -> list[Prediction]:
-    """Queue `texts` and wait for their rows. A client that disconnects releases its queue slot."""
-    try:
-        future = scheduler.submit(texts)
-    except queue.Full:
-        raise HTTPException(503, "The request queue is full. Retry later.", {"Retry-After": "1"}) from None
+async def _wait_for_result[T](prediction: Awaitable[T], request: Request) -> T:
+    """Await `prediction`, and cancel it if the client disconnects."""
+    future = asyncio.ensure_future(prediction)
     disconnection = asyncio.ensure_future(request.receive())  # after the body, the only message is http.disconnect
     disconnection.add_done_callback(lambda _: future.cancel())
     try:
         return await future
-    except UserError as error:
-        raise HTTPException(422, str(error)) from None
     except asyncio.CancelledError:
         if disconnection.done():
             raise ClientDisconnect from None

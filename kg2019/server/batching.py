@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from kg2019.inference.predictor import Prediction, Predictor
-from kg2019.inference.streaming import make_text_chunks
+from kg2019.inference.streaming import CANCELLATION_CHECK, make_text_chunks
 
 MAX_SMALL_REQUEST_SIZE = 2_000
 MAX_QUEUED_SMALL_REQUESTS, MAX_QUEUED_LARGE_REQUESTS = 1_024, 64
@@ -41,7 +41,7 @@ class BatchQueue:
         self._executor = ThreadPoolExecutor(worker_count, "kg2019-server")
 
     def submit(self, texts: Sequence[str]) -> RowsFuture:
-        """Return a future of one output row per text, or raise `queue.Full`. Cancelling it dequeues the request."""
+        """Return a future of one output row per text, or raise `queue.Full`. Cancelling it stops the request."""
         future: RowsFuture = asyncio.get_running_loop().create_future()
         with self._lock:
             if len(self._pending) >= self._max_length:
@@ -69,10 +69,12 @@ class BatchQueue:
     def _predict_jobs(self, jobs: list[Job]) -> Sequence[list[Prediction] | Exception]:
         """Return each job's rows or exception. A failed batch is retried per job, to isolate the failure."""
         texts = [text for _, job_texts in jobs for text in job_texts]
+        largest_future, _ = max(jobs, key=lambda job: _get_request_size(job[1]))
         try:
-            predictions = list(self._predictor.predict_chunks(make_text_chunks(texts)))
+            with CANCELLATION_CHECK.set(largest_future.cancelled):  # the other jobs total less than _BATCH_SIZE
+                predictions = list(self._predictor.predict_chunks(make_text_chunks(texts)))
         except Exception as error:
-            return [error] if len(jobs) == 1 else [self._predict_jobs([job])[0] for job in jobs]
+            return [error if len(jobs) == 1 or job[0].cancelled() else self._predict_jobs([job])[0] for job in jobs]
         rows = ({self._predictor.text_field: text} | fields for text, fields in zip(texts, predictions, strict=True))
         return [list(islice(rows, len(job_texts))) for _, job_texts in jobs]
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from urllib.parse import parse_qs
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -15,7 +14,7 @@ BODY_TIMEOUT_SECONDS = 30
 async def read_json_texts(request: Request) -> list[str]:
     """Return `texts` of the JSON body."""
     try:
-        payload = json.loads(await _read_body(request))
+        payload = json.loads(await read_body(request))
     except (ValueError, RecursionError) as error:
         raise HTTPException(422, f"The body is not valid UTF-8 JSON: {error}.") from None
     if not isinstance(payload, dict) or not isinstance(texts := payload.get("texts"), list):
@@ -31,16 +30,8 @@ async def read_json_texts(request: Request) -> list[str]:
     return texts
 
 
-async def read_form_text(request: Request) -> str:
-    """Return the `text` field of the URL-encoded form body."""
-    try:
-        return parse_qs((await _read_body(request)).decode(), keep_blank_values=True, max_num_fields=1)["text"][0]
-    except ValueError, KeyError:
-        raise HTTPException(422, "The body must be a form with one field, text. For JSON, POST to /extract.") from None
-
-
-async def _read_body(request: Request) -> bytearray:
-    # Starlette's max_body_size responds in plain text and does not state the limit.
+async def read_body(request: Request) -> bytearray:
+    """Enforce MAX_BODY_BYTES. Starlette's max_body_size responds in plain text and does not state the limit."""
     declared_size, body = int(request.headers.get("content-length", 0)), bytearray()
     try:
         if declared_size <= MAX_BODY_BYTES:

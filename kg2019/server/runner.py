@@ -1,5 +1,6 @@
 """Runs the application on uvicorn."""
 
+import asyncio
 import logging
 import re
 import socket
@@ -8,10 +9,11 @@ from ipaddress import ip_address
 import uvicorn
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 
 from kg2019.errors import UserError
 
-SHUTDOWN_TIMEOUT_SECONDS = 120
+SHUTDOWN_TIMEOUT_SECONDS, HEADER_TIMEOUT_SECONDS = 120, 10
 # An IP address, a name without a dot, or a name under .localhost: public DNS resolves none of them.
 _LOCAL_HOST_HEADER = re.compile(rb"([\d.]+|\[.+\]|[^.]*|.+\.localhost)(:\d+)?", re.IGNORECASE)
 
@@ -36,6 +38,7 @@ def run_server(app: ASGIApp, host: str = "127.0.0.1", port: int = 8000) -> None:
         address, port = listener.getsockname()[:2]
         config = uvicorn.Config(
             _reject_public_hosts(app) if ip_address(address).is_loopback else app,
+            http=_HttpProtocol,
             log_level="warning",
             access_log=False,
             proxy_headers=False,
@@ -44,6 +47,30 @@ def run_server(app: ASGIApp, host: str = "127.0.0.1", port: int = 8000) -> None:
         )
         log.info("Listening on http://%s:%d", f"[{address}]" if is_ipv6 else address, port)
         uvicorn.Server(config).run([listener])
+
+
+class _HttpProtocol(ZttpProtocol):
+    """Adds the header timeout that uvicorn lacks. Unlike httptools, zttp reads the body after `Upgrade: h2c`."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._header_timer = self.loop.call_later(HEADER_TIMEOUT_SECONDS, self._close_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._header_timer.cancel()
+        self._header_timer = self.loop.call_later(HEADER_TIMEOUT_SECONDS, self._close_if_idle)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._header_timer.cancel()
+        super().connection_lost(exc)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """Log nothing: Java's default client asks for the upgrade in every request."""
 
 
 def _reject_public_hosts(app: ASGIApp) -> ASGIApp:

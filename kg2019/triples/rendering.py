@@ -42,16 +42,16 @@ def assign_roles(text: str, subjects: list[Span], objects: list[Span]) -> list[s
     return roles
 
 
-def highlight_spans(text: str, subjects: list[Span], objects: list[Span]) -> str:
-    """Return `text` as escaped HTML, with the spans marked."""
+def highlight_spans(text: str, subjects: list[Span], objects: list[Span], id_prefix: str = "") -> str:
+    """Return `text` as escaped HTML, with the spans marked. With `id_prefix`, a mark's id ends in its offset."""
     roles = assign_roles(text, subjects, objects)
-    boundaries = [0, *(index for index in range(1, len(text)) if roles[index] != roles[index - 1]), len(text)]
-    return "".join(_render_mark(text[start:end], roles[start]) for start, end in pairwise(boundaries) if start < end)
+    changes = (index for index in range(1, len(text)) if roles[index] != roles[index - 1])
+    boundaries = sorted({0, len(text), *changes, *(start for start, _ in objects)})
+    return "".join(_render_mark(text[a:b], roles[a], id_prefix and f"{id_prefix}{a}") for a, b in pairwise(boundaries))
 
 
-def _render_mark(text: str, role: str) -> str:
+def _render_mark(text: str, role: str, element_id: str = "") -> str:
     if not role:
         return escape(text)
-    return (
-        f'<mark style="background:{ROLE_COLORS[role]};color:#111;padding:2px;border-radius:3px">{escape(text)}</mark>'
-    )
+    style = f"background:{ROLE_COLORS[role]};color:#111;padding:2px;border-radius:3px"
+    return f'<mark {element_id and f"id={element_id} "}style="{style}">{escape(text)}</mark>'

@@ -33,8 +33,8 @@ def render_line_chart(points: Sequence[Point], x_label: str, y_label: str, axis_
     shapes.append(f'<text x="{(_LEFT + _RIGHT) / 2}" y="{HEIGHT - 8}">{escape(x_label)}</text>')
     shapes.append(f'<text transform="translate(12 {(_TOP + _BOTTOM) / 2}) rotate(-90)">{escape(y_label)}</text>')
     style = 'font-family="sans-serif" font-size="12" text-anchor="middle"'
-    background = f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>'
-    return f'<svg width="{WIDTH}" height="{HEIGHT}" {style}>{background}{"".join(shapes)}</svg>'
+    size = f'width="{WIDTH}" height="{HEIGHT}"'
+    return f'<svg {size} viewBox="0 0 {WIDTH} {HEIGHT}" {style}><rect {size} fill="white"/>{"".join(shapes)}</svg>'
 
 
 def render_training_chart(losses: Sequence[float], scores: Sequence[float], metric: str) -> str:

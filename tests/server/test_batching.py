@@ -5,6 +5,7 @@ import json
 import threading
 
 import pytest
+from support import SAMPLE_TEXT, StubScorer, predict_with_stub
 
 from kg2019 import UserError
 from kg2019.server import batching, requests
@@ -38,7 +39,8 @@ async def call_app(app, texts, *, disconnect=False, more_body=False):
     messages.put_nowait({"type": "http.request", "body": json.dumps({"texts": texts}).encode(), "more_body": more_body})
     if disconnect:
         messages.put_nowait({"type": "http.disconnect"})
-    await app({"type": "http", "method": "POST", "path": "/extract", "headers": []}, messages.get, sent.put)
+    scope = {"type": "http", "method": "POST", "path": "/extract", "query_string": b"", "headers": []}
+    await app(scope, messages.get, sent.put)
     start = sent.get_nowait()
     return start["status"], dict(start["headers"])
 
@@ -67,6 +69,37 @@ def test_pending_requests_share_one_batch_and_get_their_own_rows():
 def test_failure_affects_only_its_own_request():
     first, error, last = run_pending_requests(StubPredictor(), [["a"], ["invalid"], ["bb"]])
     assert (first[0]["length"], str(error), last[0]["length"]) == (1, "invalid text", 2)
+
+
+def test_cancelled_request_stops_within_its_text_and_spares_its_batch():
+    class BlockingScorer(StubScorer):
+        def encode(self, batch):
+            if len(self.batch_shapes) == 1:
+                blocked.set()
+                assert released.wait(30)
+            return super().encode(batch)
+
+    class Predictor(StubPredictor):
+        def predict_chunks(self, chunks):
+            texts = [text for chunk in chunks for text in chunk]
+            if texts == ["block"]:
+                return super().predict_chunks([texts])
+            return ({"count": len(triples)} for triples in predict_with_stub(texts, scorer, threads=1))
+
+    async def submit_requests():
+        batch_queue = BatchQueue(predictor := Predictor(), max_length=10, worker_count=1)
+        batch_queue.submit(["block"])
+        assert predictor.blocked.wait(30)
+        kept, abandoned = batch_queue.submit([SAMPLE_TEXT]), batch_queue.submit([SAMPLE_TEXT * 5000])
+        predictor.released.set()
+        assert blocked.wait(30)
+        abandoned.cancel()
+        released.set()
+        return await kept
+
+    blocked, released, scorer = threading.Event(), threading.Event(), BlockingScorer()
+    assert asyncio.run(submit_requests()) == [{"text": SAMPLE_TEXT, "count": 1}]
+    assert sum(window_count for window_count, _ in scorer.batch_shapes) < 500  # of 5,000
 
 
 def test_full_queue_returns_503_and_disconnection_releases_slot(monkeypatch):

@@ -1,34 +1,21 @@
 """End-to-end tests of `kg2019 serve` on the loopback interface."""
 
 import json
-import shutil
 import socket
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from contextlib import closing
+from http.client import HTTPConnection, HTTPResponse
+from urllib.parse import quote
 
 import pytest
-from support import SAMPLE_TEXT, SAMPLE_TRIPLE, SENTENCES, parse_rows, run_command, skip_unless, write_rows
+from support import ROOT, SAMPLE_TEXT, SAMPLE_TRIPLE, SENTENCES, parse_rows, run_command, start_server, write_rows
 
 from kg2019.server.requests import MAX_BODY_BYTES, MAX_TEXT_COUNT
 
 TEXTS = [*SENTENCES, "", " ", f"😀\r\n{SAMPLE_TEXT}\ud83d\0", "\n".join(SENTENCES * 12)]
 SAMPLE_BODY = json.dumps({"texts": [SAMPLE_TEXT]}).encode()
-
-
-@contextmanager
-def start_server():
-    command = [sys.executable, "-m", "kg2019", "serve", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
-        try:
-            message, _, port = process.stderr.readline().rpartition(":")
-            assert message == "Listening on http://127.0.0.1"
-            yield process, int(port)
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +26,9 @@ def port():
         assert "Traceback" not in process.stderr.read()
 
 
-def send_request(port, path, body=None, headers=None):
+def send_request(port, path, body=None, headers=None, method="POST"):
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request("GET" if body is None else "POST", path, body, headers or {})
+        connection.request("GET" if body is None else method, path, body, headers or {})
         response = connection.getresponse()
         return response.status, json.loads(response.read().decode())
 
@@ -73,6 +60,45 @@ def test_results_equal_predict_output(port, tmp_path, path, command, field):
     with ThreadPoolExecutor(16) as executor:
         assert list(executor.map(lambda text: post_texts(port, [text], path)[0], TEXTS * 4)) == expected * 4
     assert post_texts(port, [], path) == []
+
+
+def test_h2c_upgrade_request_is_answered_over_http_1(port):
+    headers = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    assert send_request(port, "/extract", SAMPLE_BODY, headers) == (200, {"results": post_texts(port, [SAMPLE_TEXT])})
+
+
+@pytest.mark.parametrize("name", ["bio.docx", "bio-big5.txt"])
+def test_uploaded_file_gives_predict_output(port, name):
+    directory = ROOT / "tests/io/samples"
+    expected = parse_rows(run_command("predict", name, cwd=directory).stdout)
+    status, payload = send_request(port, f"/extract/{name}", (directory / name).read_bytes(), method="PUT")
+    assert (status, payload["results"]) == (200, expected)
+    assert any(row["spo_list"] for row in expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("坏 a.docx", "坏 a.docx"), ("..", "Cannot store"), ("\0", "Cannot store")]
+)
+def test_invalid_upload_gets_message_without_server_path(port, name, expected):
+    status, payload = send_request(port, f"/extract/{quote(name)}", b"PK\x03\x04", method="PUT")
+    assert (status, payload["detail"][: len(expected)]) == (422, expected)
+
+
+def test_idle_connections_and_incomplete_headers_time_out():
+    script = "from kg2019.server import runner; runner.HEADER_TIMEOUT_SECONDS = 1; from kg2019.cli import main; main()"
+    request = b"GET /health HTTP/1.1\r\nHost: localhost\r\n"
+    with start_server([sys.executable, "-c", script]) as (_, port), start_upload(port, len(SAMPLE_BODY)) as upload:
+        idle, incomplete, reused = (socket.create_connection(("127.0.0.1", port), timeout=60) for _ in range(3))
+        with idle, incomplete, reused:
+            incomplete.sendall(request)
+            reused.sendall(request + b"\r\n")
+            response = HTTPResponse(reused)
+            response.begin()
+            assert b"ok" in response.read()
+            reused.sendall(request)
+            assert [connection.recv(1) for connection in (idle, incomplete, reused)] == [b""] * 3
+        upload.sendall(SAMPLE_BODY)  # its headers were complete
+        assert upload.recv(100).startswith(b"HTTP/1.1 200")
 
 
 def test_health_and_schema(port):
@@ -144,23 +170,3 @@ def test_sigterm_finishes_accepted_request():
         assert response.startswith("HTTP/1.1 200")
         assert f'"object": "{SAMPLE_TRIPLE[2]}"' in response
         assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
-
-
-@pytest.mark.slow
-@skip_unless(shutil.which("chromium"), "chromium is not installed")
-def test_page_shows_triples_and_escapes_markup(port):
-    from playwright.sync_api import sync_playwright
-
-    text = f"\n{SAMPLE_TEXT}</textarea><b>x</b> &amp; 1+1"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requested_urls = set()
-        page.on("request", lambda request: requested_urls.add(request.url))
-        page.goto(f"http://127.0.0.1:{port}/")
-        page.fill("textarea", text)
-        page.click("button")
-        assert page.text_content("#result p") == page.input_value("textarea") == text
-        assert page.locator("b").count() == 0
-        assert set(page.locator("#result p mark").all_text_contents()) >= {SAMPLE_TRIPLE[0], SAMPLE_TRIPLE[2]}
-        assert set(page.locator("svg text").all_text_contents()) >= set(SAMPLE_TRIPLE)
-        assert requested_urls == {page.url}

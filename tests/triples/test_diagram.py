@@ -15,11 +15,11 @@ def create_triple(subject, predicate, object_):
     return Triple(subject, predicate, object_, "", "", (0, 1), (0, 1), 1.0)
 
 
-@given(st.lists(st.tuples(ENTITIES, ENTITIES), min_size=1, unique=True))
-def test_graph_shows_each_edge_once_with_disjoint_nodes_inside_canvas(pairs):
+@given(st.lists(st.tuples(ENTITIES, ENTITIES), min_size=1, unique=True), st.booleans())
+def test_graph_shows_each_edge_once_with_disjoint_nodes_inside_canvas(pairs, is_narrow):
     predicates = [f"<i>{index}" for index in range(len(pairs))]
     svg = ElementTree.fromstring(
-        render_graph([create_triple(s, p, o) for (s, o), p in zip(pairs, predicates, strict=True)])
+        render_graph([create_triple(s, p, o) for (s, o), p in zip(pairs, predicates, strict=True)], is_narrow)
     )
     labels = [element.text for element in svg.iter("text")]
     assert sorted(label for label in labels if label.startswith("<i>")) == sorted(predicates)
@@ -34,3 +34,10 @@ def test_long_chain_is_truncated_with_notice():
     html = Extraction([create_triple(str(index), "p", str(index + 1)) for index in range(2000)], "x")._repr_html_()
     assert html.count("<path") == MAX_DIAGRAM_TRIPLES
     assert "first 100 of 2,000" in html
+
+
+def test_long_names_stay_distinct_and_have_tooltips():
+    names = [f"{'青禾' * 15}{city}分公司" for city in ("杭州", "宁波")]
+    svg = ElementTree.fromstring(render_graph([create_triple(name, "p", "o") for name in names]))
+    assert [title.text for title in svg.iter("title")] == names
+    assert len({text.text for text in svg.findall("g/text")}) == 2

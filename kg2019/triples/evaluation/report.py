@@ -1,9 +1,10 @@
 """A self-contained HTML report: scores, the precision-recall curve, and each error in context."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from heapq import nlargest
 from importlib.resources import files
 from itertools import groupby, islice
-from operator import itemgetter
+from operator import eq, itemgetter
 
 from kg2019.triples.evaluation.metrics import Evaluation, TriplesByText
 from kg2019.triples.rendering import highlight_spans, render_relation
@@ -13,7 +14,7 @@ from kg2019.utils.charts import Point, render_line_chart
 MAX_ERRORS = 5000  # more rows make the page slow to render
 _CONTEXT_LENGTH = 120  # characters on each side of a triple
 _MAX_EXCERPT_LENGTH = 800
-_MAX_CURVE_POINTS = 60
+_MAX_CURVE_POINTS, _MAX_SIMILAR_TRIPLES = 60, 8
 
 
 def render_report(expected: TriplesByText, predicted: TriplesByText, result: Evaluation) -> str:
@@ -26,6 +27,7 @@ def render_report(expected: TriplesByText, predicted: TriplesByText, result: Eva
         curve=render_line_chart(curve, "recall", "precision", (1, 1)),
         errors=list(islice(_find_errors(expected, predicted), MAX_ERRORS)),
         render_relation=render_relation,
+        select_similar=_select_similar,
         render_context=_render_context,
     )
 
@@ -41,11 +43,20 @@ def compute_precision_recall_curve(expected: TriplesByText, predicted: TriplesBy
     return points[:: -(len(points) // _MAX_CURVE_POINTS + 1)][::-1]
 
 
-def _find_errors(expected: TriplesByText, predicted: TriplesByText) -> Iterator[tuple[str, Label, str]]:
+def _find_errors(
+    expected: TriplesByText, predicted: TriplesByText
+) -> Iterator[tuple[str, Label, str, Collection[Label]]]:
+    """Yield each error's kind, triple and text, and that text's triples in the other file."""
     for text, gold in expected.items():
         actual = predicted.get(text, {})
-        yield from (("false negative", label, text) for key, label in gold.items() if key not in actual)
-        yield from (("false positive", label, text) for key, label in actual.items() if key not in gold)
+        yield from (
+            ("false negative", label, text, actual.values()) for key, label in gold.items() if key not in actual
+        )
+        yield from (("false positive", label, text, gold.values()) for key, label in actual.items() if key not in gold)
+
+
+def _select_similar(label: Label, others: Collection[Label]) -> list[Label]:
+    return nlargest(_MAX_SIMILAR_TRIPLES, others, key=lambda other: sum(map(eq, label[:3], other[:3], strict=True)))
 
 
 def _render_context(text: str, label: Label) -> str:

@@ -1,11 +1,10 @@
 """HTML and SVG output: extractions, the evaluation report and the training plot."""
 
-import shutil
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-from support import SAMPLE_TEXT, SAMPLE_TRIPLE, make_row, run_command, skip_unless, write_rows
+from support import SAMPLE_TEXT, SAMPLE_TRIPLE, make_row, needs_chromium, run_command, write_rows
 
 import kg2019
 from kg2019.triples.data.formats import read_records
@@ -13,7 +12,6 @@ from kg2019.triples.evaluation import report
 from kg2019.triples.evaluation.metrics import group_records
 from kg2019.triples.rendering import Extraction
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 MARKUP = "<b>x</b>"
 GOLD = [make_row(SAMPLE_TEXT, SAMPLE_TRIPLE), make_row(f"{MARKUP}译了$书</script>", ("$书", '译"者', MARKUP))]
 PREDICTED = [
@@ -38,16 +36,16 @@ class Page(HTMLParser):
 
 
 def test_extraction_renders_highlighted_text(bundled):
-    found = bundled.extract(SAMPLE_TEXT)
-    assert isinstance(found, list)
-    assert Page(found._repr_html_()).marked == [SAMPLE_TRIPLE[0], SAMPLE_TRIPLE[2]] * 2
+    predictions = bundled.extract(SAMPLE_TEXT)
+    assert isinstance(predictions, list)
+    assert Page(predictions._repr_html_()).marked == [SAMPLE_TRIPLE[0], SAMPLE_TRIPLE[2]] * 2
     page = Page(Extraction([kg2019.Triple(MARKUP, MARKUP, "x", "", "", (0, 8), (3, 4), 1)], MARKUP)._repr_html_())
     assert ("b" in page.tags, page.marked) == (False, ["<b>", "x", "</b>", MARKUP, "x"])
 
 
 def test_curve_has_one_point_per_score():
-    expected, found = (group_records(read_records(rows)) for rows in (GOLD, PREDICTED))
-    assert report.compute_precision_recall_curve(expected, found, 2) == [(0.5, 1), (0.5, 0.5)]
+    expected, predictions = (group_records(read_records(rows)) for rows in (GOLD, PREDICTED))
+    assert report.compute_precision_recall_curve(expected, predictions, 2) == [(0.5, 1), (0.5, 0.5)]
 
 
 def test_report_never_overwrites_input(tmp_path):
@@ -61,30 +59,39 @@ def test_training_plot_has_one_point_per_epoch(dishes_model):
 
 
 @pytest.mark.slow
-@skip_unless(CHROMIUM, "Chromium is not on the PATH")
-def test_report_filters_work_offline(tmp_path):
-    from playwright.sync_api import sync_playwright
+@needs_chromium
+def test_report_shows_gold_triples_and_keeps_filters_after_back(browser_page, tmp_path):
+    from playwright.sync_api import expect
 
-    files = write_rows(tmp_path / "gold", GOLD), write_rows(tmp_path / "predicted", PREDICTED)
-    assert run_command("evaluate", *files, "--report", tmp_path / "report.html").returncode == 0
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
-        page, events = browser.new_page(offline=True), []
-        page.on("request", lambda request: events.append(request.url))
-        page.on("pageerror", events.append)
-        page.goto(address := (tmp_path / "report.html").as_uri())
+    page, requested_urls = browser_page, set()
+    long_row = make_row(
+        "https://example.com/" + "a" * 200, *((f"甲{index}", f"关系{index}", "乙") for index in range(30))
+    )
+    kg2019.evaluate(
+        [*GOLD, long_row],
+        [*PREDICTED, long_row, make_row(long_row["text"], ("甲29", "作者", "乙"))],
+        path := tmp_path / "report.html",
+    )
+    page.on("request", lambda request: requested_urls.add(request.url))
+    page.goto(path.as_uri())
+    rows = page.locator("#errors tbody tr:visible")
+    kinds = rows.locator("td:first-child")
+    expect(kinds).to_have_text(["false positive", "false negative", "false positive"])
+    expect(rows.first.locator("li")).to_have_text(["雾港来信 ─作者→ 岑望舒"])
+    expect(rows.last.locator("li").first).to_have_text("甲29 ─关系29→ 乙")
+    expect(rows.last.locator("li").last).to_have_text("and 22 more")
+    assert (page.locator("#errors th").count(), page.locator("b").count(), requested_urls) == (4, 0, {path.as_uri()})
+    assert page.eval_on_selector_all("body *", "all => all.every(x => getComputedStyle(x).overflowY != 'auto')")
 
-        def list_visible_kinds():
-            return page.locator("#errors tr:visible td:first-child").all_inner_texts()
-
-        assert (page.title(), list_visible_kinds(), page.locator("b").count()) == (
-            "kg2019: F1 0.500",
-            ["false positive", "false negative"],
-            0,
-        )
-        page.fill("#search", MARKUP)
-        assert list_visible_kinds() == ["false negative"]
-        page.fill("#search", "")
-        page.select_option("#predicate", '译"者')
-        assert list_visible_kinds() == ["false negative"]
-        page.select_option("#kind", "false positive")
-        assert (list_visible_kinds(), events) == ([], [address])
+    page.fill("#search", MARKUP)
+    expect(kinds).to_have_text(["false negative"])
+    page.select_option("#kind", "false positive")
+    expect(rows).to_have_count(0)
+    page.select_option("#kind", "")
+    page.fill("#search", "")
+    page.select_option("#predicate", '译"者')
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("#predicate")).to_have_value('译"者')
+    expect(kinds).to_have_text(["false negative"])
+    page.select_option("#predicate", "")
