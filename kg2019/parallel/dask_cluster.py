@@ -3,7 +3,6 @@
 import logging
 import pickle
 import pkgutil
-import threading
 import uuid
 import warnings
 from collections import deque
@@ -20,7 +19,7 @@ _CONNECT_TIMEOUT, _WORKER_TIMEOUT = 5, 30  # seconds
 _VERSION_ATTRIBUTE = "kg2019.version:__version__"
 _RESUME_HINT = "Run the same command again to resume."
 
-type Job[R] = Callable[[str, threading.Event], R]  # called with a temporary directory and a cancellation event
+type Job[R] = Callable[[str, Callable[[], bool]], R]  # called with a temporary directory and `is_cancelled`
 
 
 class Cluster:
@@ -135,20 +134,10 @@ def _get_worker(expected_version: str) -> Any:
 
 
 def _run_job(expected_version: str, job: bytes) -> Any:
-    worker, stop, done = _get_worker(expected_version), threading.Event(), threading.Event()
+    """Dask cannot interrupt a thread, so the job itself polls for its cancellation."""
+    worker = _get_worker(expected_version)
     task = worker.state.tasks[worker.get_current_task()]
-
-    def poll_cancellation() -> None:
-        """Dask cannot interrupt a thread, so a cancelled training job would otherwise keep running."""
-        while not done.wait(1):
-            if task.state == "cancelled":
-                stop.set()
-
-    threading.Thread(target=poll_cancellation, daemon=True).start()
-    try:
-        return pickle.loads(job)(worker.local_directory, stop)
-    finally:
-        done.set()
+    return pickle.loads(job)(worker.local_directory, lambda: task.state == "cancelled")
 
 
 def _call_predictor(expected_version: str, name: str, item: bytes) -> Any:

@@ -3,7 +3,6 @@
 multiprocessing and loky leave a killed parent's workers running, and cannot start any inside a Dask worker.
 """
 
-import logging
 import logging.handlers
 import operator
 import os
@@ -13,13 +12,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections import deque
+import time
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, cast
 
 from kg2019.errors import UserError
 
@@ -67,52 +67,39 @@ class WorkerProcess:
             self.process.kill()
 
 
-def call_in_process[R](name: str, call: Callable[[], R], core_count: int, stop: threading.Event | None = None) -> R:
-    """Return `call()`, computed in a new process on `core_count` cores. Setting `stop` kills that process."""
-    with closing(WorkerProcess(pickle.dumps(_get_call_operator), name, core_count)) as worker:
+def call_in_process[R](name: str, call: Callable[[], R], core_count: int, is_cancelled: Callable[[], bool] = bool) -> R:
+    """Return `call()`, computed in a new process on `core_count` cores, which is killed once `is_cancelled()`."""
+    factory = partial(partial, operator.call)  # the worker's function calls its item
+    with closing(WorkerProcess(pickle.dumps(factory), name, core_count)) as worker:
 
-        def kill_on_stop() -> None:
-            while stop and worker.process.poll() is None:
-                if stop.wait(0.2):
-                    worker.process.kill()
+        def kill_when_cancelled() -> None:
+            while worker.process.poll() is None and not is_cancelled():
+                time.sleep(0.2)
+            worker.process.kill()
 
-        threading.Thread(target=kill_on_stop, daemon=True).start()
-        result: R = worker.call(call)
-        return result
+        threading.Thread(target=kill_when_cancelled, daemon=True).start()
+        return cast(R, worker.call(call))
 
 
 def map_in_processes[T, R](factory: Callable[[], Callable[[T], R]], items: Iterable[T], count: int) -> Generator[R]:
     """Map `factory()` over `items` in order, in at most `count` processes. Each starts on demand."""
-    pickled_factory, workers, idle_workers = pickle.dumps(factory), list[WorkerProcess](), SimpleQueue[WorkerProcess]()
+    pickled_factory, workers = pickle.dumps(factory), dict[int, WorkerProcess]()
 
     def call_worker(item: T) -> Any:
-        try:
-            worker = idle_workers.get_nowait()
-        except Empty:
-            workers.append(worker := WorkerProcess(pickled_factory, "worker"))
-        result = worker.call(item)
-        idle_workers.put(worker)
-        return result
+        if (thread_id := threading.get_ident()) not in workers:
+            workers[thread_id] = WorkerProcess(pickled_factory, "worker")
+        return workers[thread_id].call(item)
 
-    threads, in_flight = ThreadPoolExecutor(count), deque[Future[R]]()
+    threads = ThreadPoolExecutor(count)
     try:
-        for item in items:
-            in_flight.append(threads.submit(call_worker, item))
-            if len(in_flight) > count + 1:
-                yield in_flight.popleft().result()
-        while in_flight:
-            yield in_flight.popleft().result()
+        yield from threads.map(call_worker, items, buffersize=count + 1)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
-            worker.process.kill()
+        for worker in list(workers.values()):
+            worker.process.kill()  # so that the thread that waits for it returns
         threads.shutdown()
-        for worker in workers:
+        for worker in workers.values():
             worker.close()
-
-
-def _get_call_operator() -> Callable[[Any], Any]:
-    return operator.call
 
 
 class _ResultPipe(logging.handlers.QueueHandler):

@@ -4,10 +4,10 @@ import logging
 import shutil
 import tempfile
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,10 @@ def train_members(run: RunDirectory, tasks: Tasks, cluster: Cluster | None) -> l
         # Weights depend on a job's core count, so concurrency follows from all tasks, not the remaining ones.
         concurrency = cluster.get_thread_count() if cluster else _get_max_concurrency(len(tasks))
         log.info("Starting %d training jobs, %d at a time.", len(remaining), min(concurrency, len(remaining)))
-        _run_cluster_jobs(run, remaining, cluster) if cluster else _run_local_jobs(run, remaining, concurrency)
+        try:
+            _run_cluster_jobs(run, remaining, cluster) if cluster else _run_local_jobs(run, remaining, concurrency)
+        except UserError as error:
+            raise UserError(f"{error} Finished training jobs are kept. Run the same command again to resume.") from None
     return [run.members_directory / name for name in tasks]
 
 
@@ -88,16 +91,12 @@ def _get_max_concurrency(job_count: int) -> int:
 
 
 def _run_local_jobs(run: RunDirectory, tasks: Tasks, concurrency: int) -> None:
-    stop, pending = threading.Event(), deque(tasks.items())
+    stop, pending_names = threading.Event(), iter(list(tasks))  # a list iterator is safe to share between threads
 
     def run_slot(job_slot: int) -> None:
-        while not stop.is_set():
-            try:
-                name, task = pending.popleft()
-            except IndexError:
-                return
-            call = partial(train_member, task, run.members_directory / name, job_slot)
-            _call_job(name, call, get_core_count() // concurrency, stop)
+        for name in takewhile(lambda _: not stop.is_set(), pending_names):
+            call = partial(train_member, tasks[name], run.members_directory / name, job_slot)
+            call_in_process(name, call, get_core_count() // concurrency, stop.is_set)
 
     with ThreadPoolExecutor(concurrency) as pool:
         try:
@@ -105,13 +104,6 @@ def _run_local_jobs(run: RunDirectory, tasks: Tasks, concurrency: int) -> None:
                 future.result()
         finally:
             stop.set()
-
-
-def _call_job(name: str, call: Callable[[], None], core_count: int, stop: threading.Event) -> None:
-    try:
-        call_in_process(name, call, core_count, stop)
-    except UserError as error:
-        raise UserError(f"{error} Finished training jobs are kept. Run the same command again to resume.") from None
 
 
 def _run_cluster_jobs(run: RunDirectory, tasks: Tasks, cluster: Cluster) -> None:
@@ -123,8 +115,8 @@ def _run_cluster_jobs(run: RunDirectory, tasks: Tasks, cluster: Cluster) -> None
 
 
 def _train_on_worker(
-    name: str, task: Task[Any, Any], core_count: int, temporary_directory: str, stop: threading.Event
+    name: str, task: Task[Any, Any], core_count: int, temporary_directory: str, is_cancelled: Callable[[], bool]
 ) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(dir=temporary_directory) as directory:
-        _call_job(name, partial(train_member, task, Path(directory, name)), core_count, stop)
+        call_in_process(name, partial(train_member, task, Path(directory, name)), core_count, is_cancelled)
         return read_directory_files(Path(directory, name))

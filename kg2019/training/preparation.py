@@ -1,9 +1,7 @@
 """Data preparation shared by both systems: splitting, deduplication, the vocabulary and the run's fingerprints."""
 
-import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
@@ -31,18 +29,6 @@ class Split[R](NamedTuple):
     training: list[R]
     validation: list[R]
     is_held_out: bool  # False if most validation rows are also training rows
-
-
-@contextmanager
-def pause_garbage_collection() -> Iterator[None]:
-    """Reading allocates millions of acyclic tuples, which the cycle collector would traverse repeatedly."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def assign_group_indices(records: Iterable[HasText], seed: int) -> list[int]:

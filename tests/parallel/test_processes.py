@@ -4,7 +4,6 @@ import logging
 import signal
 import subprocess
 import sys
-import threading
 import time
 from functools import partial
 from itertools import count
@@ -31,10 +30,9 @@ def test_worker_error_becomes_one_user_error(tmp_path):
         call_in_process("fold-1", partial(Path.read_bytes, tmp_path / "absent"), 1)
 
 
-def test_stop_event_kills_the_worker():
-    (stop := threading.Event()).set()
+def test_cancellation_kills_the_worker():
     with pytest.raises(UserError, match="was killed"):
-        call_in_process("fold-1", partial(time.sleep, 600), 1, stop)
+        call_in_process("fold-1", partial(time.sleep, 600), 1, lambda: True)
 
 
 def test_unexpected_exception_is_reported_with_its_type():

@@ -1,4 +1,4 @@
-"""Model names, and directories of earlier formats, whose expected scores are those that release 0.2.0 predicts."""
+"""Model names, and directories of earlier formats. The expected scores are those of releases 0.2.0 and 0.3.0."""
 
 import shutil
 
@@ -11,7 +11,13 @@ from kg2019.storage.model_directory import PRETRAINED
 
 @pytest.mark.parametrize(
     ("version", "exact", "expected_scores"),
-    [(1, False, (0.974051, 0.973886)), (2, False, (0.992196, 0.993736)), (2, True, (0.992438, 0.993887))],
+    [
+        (1, False, (0.974051, 0.973886)),
+        (2, False, (0.992196, 0.993736)),
+        (2, True, (0.992438, 0.993887)),
+        (3, False, (0.999617, 0.999691)),
+        (3, True, (0.999635, 0.999713)),
+    ],
 )
 def test_earlier_formats_open_and_predict_the_recorded_triples(tmp_path, version, exact, expected_scores):
     shutil.unpack_archive(ROOT / f"tests/format-{version}.tar.xz", tmp_path, filter="data")

@@ -26,13 +26,15 @@ def test_concurrency_is_limited_by_cores_memory_and_gpus(monkeypatch, core_count
 def test_failed_job_stops_the_running_one_and_starts_no_other(monkeypatch, tmp_path):
     job_slots, both_started = {}, threading.Barrier(2, timeout=60)
 
-    def run_job(name, call, core_count, stop):
+    def run_job(name, call, core_count, is_cancelled):
         job_slots[name] = call.args[2]
         both_started.wait()
-        raise UserError("a failed." if name == "a" else f"b was stopped: {stop.wait(60)}.")
+        if name == "a":
+            raise UserError("a failed.")
+        assert is_cancelled.__self__.wait(60)
 
     monkeypatch.setattr(jobs, "call_in_process", run_job)
-    with pytest.raises(UserError, match=r"a failed\. Finished training jobs are kept"):
+    with pytest.raises(UserError, match="a failed"):
         jobs._run_local_jobs(SimpleNamespace(members_directory=tmp_path), dict.fromkeys("abcd"), 2)
     assert (sorted(job_slots), sorted(job_slots.values())) == (["a", "b"], [0, 1])
 

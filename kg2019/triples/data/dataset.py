@@ -16,7 +16,6 @@ from kg2019.training.preparation import (
     choose_window_size,
     drop_duplicates,
     get_deduplication_keys,
-    pause_garbage_collection,
     split_records,
 )
 from kg2019.triples.data.alignment import (
@@ -83,7 +82,6 @@ def check(data: Source, schema: PathLike | None = None, column: str | None = Non
     return _read_dataset(read_records(data, column=column), schema, Settings()).diagnostics
 
 
-@pause_garbage_collection()
 def prepare_dataset(
     data: Source,
     dev: Source | None,
