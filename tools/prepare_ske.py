@@ -11,6 +11,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from kg2019.text.normalization import make_deduplication_key
@@ -57,6 +58,14 @@ def find_official_files(data_path: Path) -> dict[str, SourceFile]:
     return official_files
 
 
+def parse_row(line: bytes, required_fields: Sequence[str], location: str) -> Row:
+    with suppress(ValueError, KeyError, TypeError):
+        fields = json.loads(line)
+        if all(isinstance(fields[name], list if name == "spo_list" else str) for name in required_fields):
+            return {name: fields[name] for name in required_fields}
+    raise SystemExit(f"{location}: expected a JSON object with {', '.join(required_fields)}. Download it again.")
+
+
 def read_rows(path: SourceFile, required_fields: Sequence[str]) -> list[Row]:
     """Read the `required_fields` of each JSON line. `postag`, which is most of an official file, is dropped."""
     rows = []
@@ -64,12 +73,7 @@ def read_rows(path: SourceFile, required_fields: Sequence[str]) -> list[Row]:
         try:
             for line_number, line in enumerate(gzip.GzipFile(fileobj=stream) if path.suffix == ".gz" else stream, 1):
                 if line.strip():
-                    try:
-                        row = json.loads(line)
-                        rows.append({name: row[name] for name in required_fields})
-                    except ValueError, KeyError, TypeError:
-                        expected = f"expected a JSON object with {', '.join(required_fields)}"
-                        raise SystemExit(f"{path}, line {line_number}: {expected}. Download it again.") from None
+                    rows.append(parse_row(line, required_fields, f"{path}, line {line_number}"))
         except gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError:
             raise SystemExit(f"{path} is corrupt. Download it again.") from None
     return rows
@@ -77,14 +81,15 @@ def read_rows(path: SourceFile, required_fields: Sequence[str]) -> list[Row]:
 
 def prepare_training_rows(rows: list[Row], dev_rows: list[Row]) -> list[Row]:
     """Remove the rows that repeat a dev text, and repair the labels if they are the first release's."""
+    labels = (spo for row in rows for spo in row["spo_list"])
+    if not all(isinstance(spo, dict) and isinstance(spo.get(name), str) for spo in labels for name in Triple._fields):
+        raise SystemExit("train_data.json has a label without three named strings. Give SKE (DuIE 1.0), not DuIE 2.0.")
     dev_keys = {make_deduplication_key(row["text"]) for row in dev_rows}
     labelled_texts = [
         (row["text"], [Triple(*map(spo.get, Triple._fields)) for spo in row["spo_list"]])
         for row in rows
         if make_deduplication_key(row["text"]) not in dev_keys
     ]
-    if not all(isinstance(name, str) for _, triples in labelled_texts for triple in triples for name in triple):
-        raise SystemExit("train_data.json has a label that is not three strings. Give SKE (DuIE 1.0), not DuIE 2.0.")
     print(f"{len(labelled_texts):,} training rows, without {len(rows) - len(labelled_texts):,} that repeat a dev text.")
     if is_first_release(labelled_texts):
         print("The labels are the first release's: repairing birth dates, birthplaces and marriages.")

@@ -106,6 +106,7 @@ def test_dev_texts_replace_a_missing_test_file(tmp_path, capsys):
         ({"train_data.json.zip": b"PK"}, "not a valid zip archive"),
         ({"train_data.json.gz": gzip.compress(OFFICIAL_FILES["train_data.json"])[:-20]}, "is corrupt"),
         ({"train_data.json": OFFICIAL_FILES["train_data.json"][:-20]}, "line 51: expected a JSON object"),
+        ({"train_data.json": encode_rows([make_row(None)])}, "line 1: expected a JSON object"),
         ({"train_data.json": encode_rows([make_row("甲", ("甲", "作者", {"@value": "甲"}))])}, "not DuIE 2.0"),
     ],
 )
