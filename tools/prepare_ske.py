@@ -76,6 +76,8 @@ def read_rows(path: SourceFile, required_fields: Sequence[str]) -> list[Row]:
                     rows.append(parse_row(line, required_fields, f"{path}, line {line_number}"))
         except gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError:
             raise SystemExit(f"{path} is corrupt. Download it again.") from None
+    if not rows:
+        raise SystemExit(f"{path} is empty. Download it again.")
     return rows
 
 

@@ -103,6 +103,7 @@ def test_dev_texts_replace_a_missing_test_file(tmp_path, capsys):
     ("files", "message"),
     [
         ({}, "has no train_data.json"),
+        ({"train_data.json": b""}, "is empty"),
         ({"train_data.json.zip": b"PK"}, "not a valid zip archive"),
         ({"train_data.json.gz": gzip.compress(OFFICIAL_FILES["train_data.json"])[:-20]}, "is corrupt"),
         ({"train_data.json": OFFICIAL_FILES["train_data.json"][:-20]}, "line 51: expected a JSON object"),
