@@ -132,27 +132,25 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
     A merged cell is repeated in `rows`. A cell that ends in a colon is a key.
     """
     rows = [row for row in rows if any(row[1])]
-    header: list[str] = []
+    collapsed_rows = [[cell for cell, _ in groupby(row)] for _, row in rows]
+    header, header_index, is_first_row = list[str](), 0, True
     unused_headers: dict[str, SourceLocation] = {}  # a header above empty cells only is in no record
-    is_first_row = True
-    for index, (location, row) in enumerate(rows):
-        cells = _collapse_merged_cells(row)
-        if len(cells) == 1 and (not header or len(row) != len(header) or len(row) > 2):
+    for index, ((location, row), cells) in enumerate(zip(rows, collapsed_rows, strict=True)):
+        if len(cells) == 1:
             yield Block(location, cells[0])
             continue
-        keys, values = cells[:-1:2], cells[1::2]
-        following = [_collapse_merged_cells(x) for _, x in rows[index + 1 : index + 6]]
-        is_subheader = bool(header) and rows[index - 1][1] is header and len(cells) > len(set(header))
-        if following and _is_header(cells, following, is_first_row or is_subheader):
-            header = row
+        keys, extra_cell_count = cells[:-1:2], len(cells) - len(collapsed_rows[header_index])
+        is_subheader = bool(header) and header_index == index - 1 and extra_cell_count > 0
+        if _is_header(cells, collapsed_rows[index + 1 : index + 6], is_first_row or is_subheader):
+            header, header_index = row, index
             unused_headers |= dict.fromkeys(filter(None, row), location)
-        elif header and not (all(map(_is_attribute, keys)) and len(cells) != len(_collapse_merged_cells(header))):
+        elif header and not (extra_cell_count and all(map(_is_attribute, keys))):
             for key in compress(header, row):
                 unused_headers.pop(key, None)
             yield Block(location, _format_record(header, row), "row")
         elif all(_KEY.fullmatch(x.rstrip("：:")) for x in keys) and (len(cells) % 2 == 0 or _is_attribute(keys[0])):
             header = []
-            for key, value in zip_longest(cells[::2], values, fillvalue=""):
+            for key, value in zip_longest(cells[::2], cells[1::2], fillvalue=""):
                 lines = remove_line_wraps(value).split("\n")
                 yield from (Block(location, format_field(key, x) if x else key, "field") for x in lines if key or x)
         else:
@@ -163,22 +161,19 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
 
 def _format_record(header: list[str], row: list[str]) -> str:
     """Return `header：cell；…`. Cells of prose come last, so that the others share a sentence with the name cell."""
-    pairs = dict.fromkeys((key, cell) for key, cell in zip_longest(header, row, fillvalue="") if cell)
+    pairs = dict.fromkeys((key, cell) for key, cell in zip_longest(header[: len(row)], row, fillvalue="") if cell)
     texts = (format_field("" if key == cell else key, cell.rstrip("：") or cell) for key, cell in pairs)
     return re.sub(r"(?<=[，。；、：])\n", "", "；".join(sorted(texts, key=lambda x: "。" in x))).replace("\n", "、")
 
 
 def _is_header(cells: list[str], following_rows: list[list[str]], is_expected: bool) -> bool:
-    if not all(map(_HEADER_CELL.fullmatch, cells)):
+    """Return whether `cells` name the columns below. Past the first row (`is_expected`), most must be attributes."""
+    if not following_rows or not all(map(_HEADER_CELL.fullmatch, cells)):
         return False
     if len(cells) > 2 and any(map(_is_attribute, cells[1::2])) and any(map(_is_attribute, cells[::2])):
         return is_expected or 2 * sum(map(_is_attribute, cells)) >= len(cells) > len(following_rows[0]) - 2
     has_key_column = any(_is_attribute(x[0].rstrip("：")) for x in following_rows if len(x) > 1 and x[0] != cells[0])
     return is_expected and not cells[0].endswith("：") and (not has_key_column or len(cells) == 3)
-
-
-def _collapse_merged_cells(row: list[str]) -> list[str]:
-    return [cell for cell, _ in groupby(row)]
 
 
 def _is_attribute(text: str) -> bool:

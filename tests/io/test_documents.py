@@ -144,6 +144,7 @@ def test_markdown_table_does_not_drop_other_lines():
         ("a.rtf", b"{\\rtf1 a}", "(RTF)"),
         ("a.doc", (SAMPLES / "mhtml.doc").read_bytes(), "(MHTML)"),
         ("a.doc", (SAMPLES / "word2003.doc").read_bytes(), "(WordprocessingML)"),
+        ("a.md", b">" * 200 + b"a", "nested past the limit of 100"),
         ("a.pptx", build_zip({"[Content_Types].xml": "", "ppt/presentation.xml": ""}), "(.pptx)"),
         ("a.docx", build_zip({"[Content_Types].xml": "<", "word/document.xml": ""}), "corrupt"),
         ("a.docx", (SAMPLES / "bio.docx").read_bytes()[:-100], "corrupt"),

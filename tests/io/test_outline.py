@@ -238,6 +238,12 @@ TABLES = st.integers(1, 5).flatmap(lambda x: st.lists(st.lists(TEXTS, min_size=x
 ELEMENTS = st.tuples(st.sampled_from(["h1", "h2", "p", "li", "dt", "dd"]), TEXTS) | st.tuples(st.just("table"), TABLES)
 
 
+@given(st.lists(st.lists(st.sampled_from(["", "甲", "乙：", "姓名", "年份", "1", "丙\n丁"]), max_size=5), max_size=6))
+def test_ragged_table_with_repeated_cells_loses_no_text(rows):
+    blocks = convert_table((LOCATION, row) for row in rows)
+    assert set(re.findall(r"\w", "".join(map("".join, rows)))) <= set("".join(block.text for block in blocks))
+
+
 def write_document(path, elements):
     if path.suffix == ".docx":
         document = docx.Document()

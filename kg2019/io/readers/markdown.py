@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from kg2019.errors import RowError, SourceLocation
 from kg2019.io.blocks import Block
 from kg2019.io.readers.html import UNPAIRED_TAG, read_html
 
+MAX_NESTING = 100  # the parser drops deeper text
 _GUARD = "\ufdd0"  # a noncharacter, which the parser treats as a letter; it is removed after rendering
 _TAG = re.compile(r"<(/?)([a-z][a-z0-9-]*+)((?:\s[^<>]*+)?)>", re.IGNORECASE)
 _RAW_TEXT_TAGS = {"script", "style", "textarea", "title"}
@@ -20,13 +22,21 @@ _GUARDED_POSITION = re.compile(
 
 
 def read_markdown(name: str, source: str) -> Iterator[Block]:
+    """Yield the blocks of a document. Front matter becomes fields, and footnotes become paragraphs."""
     from markdown_it import MarkdownIt
 
     footnotes = {match[0] for match in _FOOTNOTE_LABEL.finditer(source) if source.startswith(":", match.end())}
     source = re.sub(f"({_FOOTNOTE_LABEL.pattern}):?", lambda x: "" if x[1] in footnotes else x[0], source)
     source = _GUARDED_POSITION.sub(_GUARD, _guard_literal_tags(_FRONT_MATTER.sub(r"\1", source)))
-    parser, lines = MarkdownIt("js-default", {"html": True, "breaks": True}), source.split("\n")
+    parser, lines = (
+        MarkdownIt("js-default", {"html": True, "breaks": True, "maxNesting": MAX_NESTING}),
+        source.split("\n"),
+    )
     tokens, surplus_cells = parser.parse(source), list[str]()
+    if any(token.level >= MAX_NESTING - 1 for token in tokens):
+        raise RowError(
+            SourceLocation(name), f"quotes or lists are nested past the limit of {MAX_NESTING}. Flatten them."
+        )
     for token in tokens:  # a table row loses the cells past its header's last column
         if token.type == "tr_open" and token.map:
             surplus_cells = re.split(r"(?<!\\)\|", lines[token.map[0]].strip("> \t").removeprefix("|"))
