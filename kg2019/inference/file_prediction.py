@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, get_args
 
 from kg2019.errors import RowError, SourceLocation, UserError
@@ -89,11 +89,12 @@ class _RowReader:
         return f"{location.file}:{'' if location.unit == 'line' else location.unit + ' '}{location.line}"
 
     def _scan_items(self) -> Iterator[Entry]:
-        for item_number, item in enumerate(self._items, 1):
-            if self.paths and not isinstance(item, Mapping):
-                yield from self._scanner.scan_path(item)
+        items = enumerate(self._items, 1)
+        for is_path, group in groupby(items, lambda x: bool(self.paths) and not isinstance(x[1], Mapping)):
+            if is_path:
+                yield from self._scanner.scan_path(*(path for _, path in group))
             else:
-                yield SourceLocation("", item_number), convert_to_json_types(item)
+                yield from ((SourceLocation("", number), convert_to_json_types(item)) for number, item in group)
 
 
 def predict_files(

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from kg2019.errors import SourceLocation
 from kg2019.text.whitespace import ends_sentence, remove_line_wraps
 
-type BlockKind = Literal["heading", "paragraph", "item", "field", "row", "error"]
+type BlockKind = Literal["heading", "paragraph", "item", "field", "row", "start", "error"]
 type TableRow = tuple[SourceLocation, list[str]]
 
 _NUMERAL = "[一二三四五六七八九十]{1,3}"

@@ -5,8 +5,9 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, groupby
 from pathlib import PurePath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from kg2019.errors import RowError, SourceLocation
 from kg2019.io.blocks import Block, classify_blocks, has_structure
@@ -16,6 +17,7 @@ from kg2019.io.readers import Entry, archive, csv, docx, excel, html, json, mark
 from kg2019.text.whitespace import remove_line_wraps
 from kg2019.types import PathLike, SplitMode
 
+type _Entries = Iterator[Entry | Block]
 log = logging.getLogger(__name__)
 _ZIP_SIGNATURES, _OLE_SIGNATURE = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _PACKAGE_MANIFESTS = {"[Content_Types].xml", "mimetype", "OFD.xml"}  # of zip-based formats such as .pptx and .epub
@@ -40,22 +42,28 @@ class FileScanner:
     has_text_document: bool = field(default=False, init=False)
     _has_logged_hard_wrap: bool = field(default=False, init=False)
 
-    def scan_path(self, path: PathLike) -> Iterator[Entry]:
+    def scan_path(self, *paths: PathLike) -> Iterator[Entry]:
         """Yield each parsed value with its location, or a RowError. An unreadable file yields one RowError."""
+        entries = chain.from_iterable(map(self._scan_path, paths))
+        for is_document, group in groupby(entries, lambda entry: isinstance(entry, Block)):
+            values = cast(Iterator[Any], group)
+            yield from map(self._convert_row, format_rows(values, self.find_topics)) if is_document else values
+
+    def _scan_path(self, path: PathLike) -> _Entries:
         try:
             with open_binary(path) as file:
                 yield from self._scan_file(file, is_member=False)
         except RowError as error:
             yield error
 
-    def _scan_file(self, file: BinaryFile, is_member: bool) -> Iterator[Entry]:
+    def _scan_file(self, file: BinaryFile, is_member: bool) -> _Entries:
         head, suffix = file.stream.peek(), PurePath(file.name.lower().removesuffix(".gz")).suffix
         if head.startswith(_ZIP_SIGNATURES):
             with archive.open_seekable(file) as stream, archive.report_corruption(file.name):
                 yield from self._scan_zip(file.name, stream, is_member)
         elif (head.startswith(b"%PDF-") and suffix != ".txt") or (suffix == ".pdf" and b"%PDF-" in head):
             with archive.open_seekable(file) as stream:
-                yield from self._convert_blocks(file.name, (Block(*x) for x in pdf.read_pdf(file.name, stream)))
+                yield from self._scan_document(file.name, (Block(*x) for x in pdf.read_pdf(file.name, stream)))
         elif head.startswith(_OLE_SIGNATURE) and suffix in (".xls", ".xlsx", ".et"):
             with archive.open_seekable(file) as stream:
                 yield from self._scan_workbook(file.name, stream)
@@ -69,12 +77,12 @@ class FileScanner:
         else:
             yield from self._scan_text(decode_file(file), suffix)
 
-    def _scan_zip(self, name: str, stream: BinaryIO, is_member: bool) -> Iterator[Entry]:
+    def _scan_zip(self, name: str, stream: BinaryIO, is_member: bool) -> _Entries:
         with zipfile.ZipFile(stream) as container:
             archive.check_size(name, sum(x.file_size for x in container.infolist()), archive.MAX_ARCHIVE_BYTES)
             member_names = set(container.namelist())
             if "[Content_Types].xml" in member_names and any(x.startswith("word/document") for x in member_names):
-                yield from self._convert_blocks(name, docx.read_docx(name, container))
+                yield from self._scan_document(name, docx.read_docx(name, container))
             elif any(re.fullmatch(r"xl/workbook\d*\.xml", x) for x in member_names):
                 with excel.copy_package(name, container) as package:
                     yield from self._scan_workbook(name, package)
@@ -95,11 +103,11 @@ class FileScanner:
     def _scan_workbook(self, name: str, stream: BinaryIO) -> Iterator[Entry]:
         return excel.read_workbook(name, stream, self._lower_columns, self.is_column_required, self.is_labelled)
 
-    def _scan_text(self, file: TextFile, suffix: str) -> Iterator[Entry]:
+    def _scan_text(self, file: TextFile, suffix: str) -> _Entries:
         is_prose_name = suffix in (".txt", ".text") and not self.is_labelled
         is_html = suffix not in (".txt", ".text") and html.HTML_START.match(file.head)
         if read_markup := _MARKUP_READERS.get(suffix, html.read_html if is_html else None):
-            return self._convert_blocks(file.name, read_markup(file.name, file.read_all()))
+            return self._scan_document(file.name, read_markup(file.name, file.read_all()))
         if not is_prose_name or self.is_column_required:
             if json.is_document(file.head):
                 return json.read_document_items(file)
@@ -114,7 +122,7 @@ class FileScanner:
         is_table = self.is_column_required or suffix in (".csv", ".tsv")
         return self._scan_table(file, "table" if is_table else "prose" if is_prose_name else "unknown", suffix)
 
-    def _scan_table(self, file: TextFile, expected: csv.ExpectedFormat, suffix: str) -> Iterator[Entry]:
+    def _scan_table(self, file: TextFile, expected: csv.ExpectedFormat, suffix: str) -> _Entries:
         if layout := csv.find_header(file, self._lower_columns, expected):
             return csv.read_table(file, layout)
         if expected == "prose" or not file.head.strip():
@@ -130,7 +138,7 @@ class FileScanner:
             raise table.build_missing_column_error(location, self.columns[0], first_line)
         return self._scan_prose(file)
 
-    def _scan_prose(self, file: TextFile) -> Iterator[Entry]:
+    def _scan_prose(self, file: TextFile) -> _Entries:
         column = self.columns[0]
         if self.split == "files":
             return iter([(SourceLocation(file.name, 1), {column: file.read_all().strip("\n")})])
@@ -140,7 +148,7 @@ class FileScanner:
             self.has_text_document = True
             is_joined = is_wrapped or self.split == "paragraphs"
             entries = plain_text.read_paragraphs(file) if is_joined else _parse_lines(file, lambda _, line: line)
-            return self._convert_blocks(file.name, map(_build_block, entries))
+            return self._scan_document(file.name, map(_build_block, entries))
         if self.split == "paragraphs":
             return (x if isinstance(x, RowError) else (x[0], {column: x[1]}) for x in plain_text.read_paragraphs(file))
         if is_wrapped and not self._has_logged_hard_wrap:
@@ -150,20 +158,20 @@ class FileScanner:
             )
         return _parse_lines(file, lambda _, line: {column: line})
 
-    def _convert_blocks(self, name: str, blocks: Iterable[Block]) -> Iterator[Entry]:
-        is_joined, texts, is_empty = self.split == "files", list[str](), True
-        for row in format_rows(classify_blocks(_catch_error(blocks)), None if is_joined else self.find_topics):
-            is_empty = False
-            if row.kind == "error":
-                yield RowError(row.location, row.text)
-            elif is_joined:
-                texts.append(row.text)
-            else:
-                yield row.location, {self.columns[0]: row.text}
-        if texts:
-            yield SourceLocation(name, 1, unit="paragraph"), {self.columns[0]: "\n\n".join(texts)}
-        if is_empty:
+    def _scan_document(self, name: str, blocks: Iterable[Block]) -> _Entries:
+        blocks = classify_blocks(_catch_error(blocks))
+        if (first_block := next(blocks, None)) is None:
             log.warning("%s contains no text. If its pages are images, run OCR on it first.", name)
+        elif self.split == "files":
+            rows = list(format_rows(chain([first_block], blocks), None))
+            if text := "\n\n".join(row.text for row in rows if row.kind != "error"):
+                yield SourceLocation(name, 1, unit="paragraph"), {self.columns[0]: text}
+            yield from (self._convert_row(row) for row in rows if row.kind == "error")
+        else:
+            yield from chain([Block(first_block.location, "", "start"), first_block], blocks)
+
+    def _convert_row(self, row: Block) -> Entry:
+        return RowError(row.location, row.text) if row.kind == "error" else (row.location, {self.columns[0]: row.text})
 
     @property
     def _lower_columns(self) -> list[str]:
@@ -175,7 +183,7 @@ def _build_block(entry: Entry) -> Block:
 
 
 def _catch_error(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Yield a reader's error as its last block, so that the blocks that wait for their topics are not lost."""
+    """Yield a reader's error as its last block, so that the block in `classify_blocks`' lookahead is not lost."""
     try:
         yield from blocks
     except RowError as error:

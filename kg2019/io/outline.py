@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import batched, chain, pairwise
 from typing import NamedTuple
 
+from kg2019.errors import SourceLocation
 from kg2019.io.blocks import HEADING_MARKER, UNMARKED_LEVEL, Block
 from kg2019.types import Span
 
 type TopicFinder = Callable[[Sequence[str]], Sequence[Span | None]]  # the span of each text's own subject
 
-_BATCH_BLOCKS = 256
+_BATCH_BLOCKS = 1024
+_START = Block(SourceLocation(""), "", "start")
 _MAX_QUERY_LENGTH = 80
 _TOPIC = re.compile(r"《[^|\n。！？]{1,48}》|[^|\n。！？!?]{1,50}")  # it must not end the row's first sentence
+_SENTENCE_OR_NUMBER = re.compile(r"。|：[^《]*\d{4}")
 _OPENING = re.compile(
     r"[^。！？]{0,16}[^。！？，]{0,40}[。！？]?"
 )  # the first 16 characters, to the end of that clause
@@ -79,24 +82,35 @@ class _Outline:
 
 
 def format_rows(blocks: Iterable[Block], find_topics: TopicFinder | None) -> Iterator[Block]:
-    """Yield each classified block with the text of its row. Without `find_topics`, no row has a topic."""
+    """Yield each classified block with the text of its row. Without `find_topics`, no row has a topic.
+
+    Short documents share a batch. A block of the kind "start" precedes each, and is not yielded.
+    """
     outline, has_title = _Outline(), False
-    for pairs in batched(pairwise(chain(blocks, [None])), _BATCH_BLOCKS, strict=False):
-        batch = [(block, following) for block, following in pairs if block]
-        names = _find_names([x.text if x.kind in ("heading", "field") else "" for x, _ in batch], find_topics)
+    for batch in batched(pairwise(chain(blocks, [_START])), _BATCH_BLOCKS, strict=False):
+        names = _find_names([block.text if _may_be_name(block) else "" for block, _ in batch], find_topics)
         # A paragraph's subject matters until a heading or field names a topic, and then only before a list or table.
         openings, title_flags = [], []
         for (block, following), name in zip(batch, names, strict=True):
-            title_flags.append(has_title := has_title or bool(name))
-            is_needed = not has_title or (following and following.kind in ("item", "field", "row"))
+            title_flags.append(has_title := bool(name) or (has_title and block.kind != "start"))
+            is_needed = not has_title or following.kind in ("item", "field", "row")
             opening = _OPENING.match(block.text) if block.kind == "paragraph" and is_needed else None
             openings.append(opening[0] if opening else "")
         subjects = _find_names(openings, find_topics)
         for (block, _), name, subject, is_titled in zip(batch, names, subjects, title_flags, strict=True):
-            if block.kind != "error":
-                body = block._replace(text=block.text.replace("|", "｜")) if find_topics else block  # "|" ends a topic
-                block = block._replace(text=outline.format_row(body, name or subject, is_titled))
-            yield block
+            if block.kind == "start":
+                outline = _Outline()
+            elif block.kind == "error":
+                yield block
+            else:
+                body = (
+                    block._replace(text=block.text.replace("|", "｜")) if find_topics and "|" in block.text else block
+                )
+                yield Block(block.location, outline.format_row(body, name or subject, is_titled), block.kind)
+
+
+def _may_be_name(block: Block) -> bool:
+    return block.kind == "heading" or (block.kind == "field" and not _SENTENCE_OR_NUMBER.search(block.text[:100]))
 
 
 def _find_names(texts: list[str], find_topics: TopicFinder | None) -> list[str | None]:

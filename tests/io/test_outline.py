@@ -209,9 +209,17 @@ def test_topics_are_found_lazily_in_batches_and_not_in_plain_paragraphs():
         Block(LOCATION, f"林远舟{x}。") if x % 10 else Block(LOCATION, f"岑望舒{x}", "heading", 1) for x in count()
     )
     rows = format_rows(blocks, lambda texts: batches.append(texts) or find_topics(texts))
-    assert [row.text for row in islice(rows, 1000)][-1] == "岑望舒|林远舟999。"
+    assert [row.text for row in islice(rows, 3000)][-1] == "岑望舒|林远舟2999。"
     assert 1 < len(batches) < 10
     assert all(text.startswith("岑望舒") for batch in batches for text in batch)
+
+
+def test_short_documents_share_a_batch_and_no_topic(tmp_path):
+    batches, paths = [], [SAMPLES / "01-topic-heading.md", SAMPLES / "04-table.md", SAMPLES / "02-key-value.txt"]
+    scanner = FileScanner(["text"], split="lines", find_topics=lambda x: batches.append(x) or find_topics(x))
+    texts = [fields["text"] for _, fields in scanner.scan_path(*paths)]
+    assert texts == [text for path in paths for text in scan_texts(path)]
+    assert len(batches) == 1
 
 
 # Each "@" becomes a character that occurs nowhere else in the document.
