@@ -63,7 +63,7 @@ class FileScanner:
                 yield from self._scan_zip(file.name, stream, is_member)
         elif (head.startswith(b"%PDF-") and suffix != ".txt") or (suffix == ".pdf" and b"%PDF-" in head):
             with archive.open_seekable(file) as stream:
-                yield from self._scan_document(file.name, (Block(*x) for x in pdf.read_pdf(file.name, stream)))
+                yield from self._scan_document(file.name, pdf.read_pdf(file.name, stream))
         elif head.startswith(_OLE_SIGNATURE) and suffix in (".xls", ".xlsx", ".et"):
             with archive.open_seekable(file) as stream:
                 yield from self._scan_workbook(file.name, stream)
