@@ -169,23 +169,24 @@ def _measure_spacing(lines: list[TextRun]) -> list[TextRun]:
 
 
 def _mark_wraps(lines: list[TextRun]) -> list[TextRun]:
-    """Mark the lines that reach the right margin, or else the edge of a column whose lines break mid-clause."""
-    evidence: dict[int, bool | None] = {}  # of each full line: whether it breaks mid-clause, if that was tested
+    """Mark the lines that fill their column, if a third of those nearby reach the page's margin or break mid-clause."""
+    full_indices, evidence = [], dict[int, bool]()
     for index, line in enumerate(lines):
         column = [x for x in lines[max(index - 3, 0) : index + 4] if abs(x.left - line.left) <= 3 * line.size]
         left, right = min(x.left for x in column), max(x.right for x in column)
         line.is_indented = line.left > left + line.size
         # A sentence that ends short of the edge ends its paragraph. Otherwise, allow for a ragged right edge.
         is_terminated = ends_sentence(line.text)
-        tolerance = line.size * 0.9 if is_terminated else max(2 * line.size, 0.3 * (right - left))
+        tolerance = 0.9 * line.size if is_terminated else max(2 * line.size, 0.3 * (right - left))
         if line.right >= right - tolerance and line.right - line.left >= 8 * line.size:
-            page_left, _, page_right, _ = line.page_box
-            line.is_wrapped = page_right - line.right < 0.2 * (page_right - page_left)
-            is_tested = not (is_terminated or line.is_wrapped) and index + 1 < len(lines)
-            evidence[index] = is_mid_clause_break(line.text, lines[index + 1].text) if is_tested else None
-    for index in (index for index in evidence if not lines[index].is_wrapped):
-        votes = [vote for i in range(index - 3, index + 4) if (vote := evidence.get(i)) is not None]
-        lines[index].is_wrapped = any(votes) and 3 * sum(votes) >= len(votes)
+            full_indices.append(index)
+            if not is_terminated and index + 1 < len(lines):
+                page_left, _, page_right, _ = line.page_box
+                is_at_margin = page_right - line.right < 0.2 * (page_right - page_left)
+                evidence[index] = is_at_margin or is_mid_clause_break(line.text, lines[index + 1].text)
+    for index in full_indices:
+        votes = [evidence[i] for i in range(index - 3, index + 4) if i in evidence]
+        lines[index].is_wrapped = evidence.get(index) or (any(votes) and 3 * sum(votes) >= len(votes))
     return lines
 
 
