@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, compress, groupby, pairwise, zip_longest
+from itertools import batched, chain, compress, groupby, pairwise, zip_longest
 from typing import Literal, NamedTuple
 
 from kg2019.errors import SourceLocation
@@ -24,6 +24,10 @@ _FIELD = re.compile(rf"({_KEY.pattern})\s*(?:：|(?<![!-~]):|:\s)\s*(?=\S)")
 _FIELD_SEPARATOR = re.compile(
     r"(?<=[^\s：:])(?:\s{0,9}[|｜]\s{0,9}|\s{1,40})(?=[^\W\d]{2,8}：|[^\W!-~]{2,8}:|\w\s{1,4}\w：)"
 )
+_WIKI_HEADING = re.compile(r"(#{1,6}(?= )|={2,6}+) ?([^=#]{1,50}?) ?=*")
+_RULE = re.compile(r"[-=_—─━|+: ]{3,}")
+_CELL_SEPARATOR = re.compile(r" *[\t|｜] *|\s{2,}|\u3000")
+_TABLE_BATCH_ROWS = 1000
 _SHORT_LINE = re.compile(r"[^，。！？；]{0,49}[^，。！？；：:,.;!?、]")
 _NAME = re.compile(r"[^\s\d]{1,8}|《[^》]+》")
 _UNMARKED_HEADING = re.compile(r"[^\s\d]{1,20}|《[^》]+》\S{0,8}")
@@ -46,8 +50,8 @@ class Block(NamedTuple):
 
 def classify_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
     """Split paragraphs into their lines, and recognize the headings, list items and fields among those."""
-    previous = None
-    for block, following in pairwise(chain(chain.from_iterable(map(_split_block, blocks)), [None])):
+    lines, previous = _convert_aligned_lines(chain.from_iterable(map(_split_lines, blocks))), None
+    for block, following in pairwise(chain(chain.from_iterable(map(_split_fields, lines)), [None])):
         assert block is not None
         if block.kind in ("paragraph", "item") and following and (level := _infer_level(block, previous, following)):
             block = block._replace(kind="heading", level=level)
@@ -61,15 +65,16 @@ def classify_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
 def has_structure(lines: Iterable[str]) -> bool:
     """Return whether the lines of a plain text are a document, and not independent sentences.
 
-    It needs a title above punctuated prose, or else two headings or adjacent short fields, and one in every 8 lines.
+    It needs a title above punctuated prose, or else two headings, two adjacent fields or a table, in 1 of 8 lines.
     """
     texts = list(filter(None, map(str.strip, lines)))
     blocks = list(classify_blocks(Block(SourceLocation("", index), text) for index, text in enumerate(texts)))
     prose = [x.text for x in blocks if x.kind == "paragraph" and not _is_short_line(x)]
-    fields = {x.location.line for x in blocks if x.kind == "field" and _SHORT_LINE.fullmatch(texts[x.location.line])}
+    fields = {x.location.line for x in blocks if x.kind in ("field", "row")}
+    fields = {index for index in fields if _SHORT_LINE.fullmatch(texts[index])}
     headings = [x for x in blocks if x.kind == "heading" and (_NAME.fullmatch(x.text) or HEADING_MARKER.match(x.text))]
     markers = fields | {heading.location.line for heading in headings}
-    has_form = any(index - 1 in markers for index in fields)
+    has_form = any(index - 1 in markers for index in fields) or any(block.kind == "row" for block in blocks)
     has_sections = len(headings) > 1 and bool(prose or any(x.level < UNMARKED_LEVEL for x in headings[1:]))
     if (has_form or has_sections) and 8 * len(markers) >= len(texts):
         return True
@@ -77,21 +82,51 @@ def has_structure(lines: Iterable[str]) -> bool:
     return has_title and bool(headings or has_form or any("。" in text[:-2] for text in prose))
 
 
-def _split_block(block: Block) -> Iterator[Block]:
-    """Yield each field or other line of a paragraph or list item, without hard wraps."""
+def _split_lines(block: Block) -> Iterator[Block]:
+    """Yield each line of a paragraph or list item, without hard wraps and horizontal rules."""
     if block.kind not in ("paragraph", "item"):
         yield block
         return
     lines = remove_line_wraps(block.text).split("\n") if "\n" in block.text else [block.text]
-    for line in filter(None, map(str.strip, lines)):
-        text = line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
-        if HEADING_MARKER.match(text) or not (first_field := _FIELD.match(text)):
-            yield block._replace(text=line)
+    for line in map(str.strip, lines):
+        if heading := _WIKI_HEADING.fullmatch(line):
+            yield Block(block.location, heading[2], "heading", len(heading[1]))
+        elif line and not _RULE.fullmatch(line):
+            yield Block(block.location, line, block.kind)
+
+
+def _convert_aligned_lines(lines: Iterable[Block]) -> Iterator[Block]:
+    """Convert the tables that are typed with tabs, bars or spaces. The first line must name attributes."""
+    for cell_count, group in groupby(((line, _split_cells(line)) for line in lines), lambda pair: len(pair[1])):
+        first_line, first_cells = next(pairs := iter(group))
+        if cell_count < 2 or not (is_attribute(first_cells[0]) or sum(map(is_attribute, first_cells)) > 1):
+            yield from chain([first_line], (line for line, _ in pairs))
             continue
-        value, *others = _FIELD_SEPARATOR.split(text[first_field.end() :])
-        for part in first_field[0] + value, *others:
-            field = _FIELD.match(part)
-            yield Block(block.location, format_field(field[1], part[field.end() :]) if field else part, "field")
+        batches = batched(((line.location, cells) for line, cells in pairs), _TABLE_BATCH_ROWS, strict=False)
+        for batch in chain([next(batches, ())], batches):
+            yield from convert_table([(first_line.location, first_cells), *batch])
+
+
+def _split_cells(line: Block) -> list[str]:
+    if line.kind != "paragraph" or len(line.text) > 200 or "：" in line.text or "。" in line.text:
+        return []
+    if len(cells := _CELL_SEPARATOR.split(line.text.strip("| "))) > 1:
+        return cells
+    words = line.text.split()
+    is_field = len(words) > 2 and is_attribute(words[0]) and not is_attribute(words[1])
+    return line.text.split(maxsplit=1) if is_field else words
+
+
+def _split_fields(block: Block) -> Iterator[Block]:
+    """Yield each field of a line, or else the line."""
+    text = block.text[bullet.end() :] if (bullet := _BULLET.match(block.text)) else block.text
+    if block.kind not in ("paragraph", "item") or HEADING_MARKER.match(text) or not (first := _FIELD.match(text)):
+        yield block
+        return
+    value, *others = _FIELD_SEPARATOR.split(text[first.end() :])
+    for part in first[0] + value, *others:
+        field = _FIELD.match(part)
+        yield Block(block.location, format_field(field[1], part[field.end() :]) if field else part, "field")
 
 
 def _infer_level(block: Block, previous: Block | None, following: Block) -> int:
@@ -113,7 +148,7 @@ def _infer_level(block: Block, previous: Block | None, following: Block) -> int:
         return 0 if is_sentence and not HEADING_MARKER.match(following.text) else 1
     if not is_before_short_line:
         return level if following.kind != "heading" and _UNMARKED_HEADING.fullmatch(text) else 0
-    is_key = _is_attribute(text) and not (previous.kind == "heading" and _is_attribute(previous.text))
+    is_key = is_attribute(text) and not (previous.kind == "heading" and is_attribute(previous.text))
     is_item = is_in_list and (_NAME.fullmatch(following.text) or HEADING_MARKER.match(following.text))
     return level if _NAME.fullmatch(text) and (is_key or not is_item) else 0
 
@@ -144,11 +179,11 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
         if _is_header(cells, collapsed_rows[index + 1 : index + 6], is_first_row or is_subheader):
             header, header_index = row, index
             unused_headers |= dict.fromkeys(filter(None, row), location)
-        elif header and not (extra_cell_count and all(map(_is_attribute, keys))):
+        elif header and not (extra_cell_count and all(map(is_attribute, keys))):
             for key in compress(header, row):
                 unused_headers.pop(key, None)
             yield Block(location, _format_record(header, row), "row")
-        elif all(_KEY.fullmatch(x.rstrip("：:")) for x in keys) and (len(cells) % 2 == 0 or _is_attribute(keys[0])):
+        elif all(_KEY.fullmatch(x.rstrip("：:")) for x in keys) and (len(cells) % 2 == 0 or is_attribute(keys[0])):
             header = []
             for key, value in zip_longest(cells[::2], cells[1::2], fillvalue=""):
                 lines = remove_line_wraps(value).split("\n")
@@ -170,13 +205,14 @@ def _is_header(cells: list[str], following_rows: list[list[str]], is_expected: b
     """Return whether `cells` name the columns below. Past the first row (`is_expected`), most must be attributes."""
     if not following_rows or not all(map(_HEADER_CELL.fullmatch, cells)):
         return False
-    if len(cells) > 2 and any(map(_is_attribute, cells[1::2])) and any(map(_is_attribute, cells[::2])):
-        return is_expected or 2 * sum(map(_is_attribute, cells)) >= len(cells) > len(following_rows[0]) - 2
-    has_key_column = any(_is_attribute(x[0].rstrip("：")) for x in following_rows if len(x) > 1 and x[0] != cells[0])
+    if len(cells) > 2 and any(map(is_attribute, cells[1::2])) and any(map(is_attribute, cells[::2])):
+        return is_expected or 2 * sum(map(is_attribute, cells)) >= len(cells) > len(following_rows[0]) - 2
+    has_key_column = any(is_attribute(x[0].rstrip("：")) for x in following_rows if len(x) > 1 and x[0] != cells[0])
     return is_expected and not cells[0].endswith("：") and (not has_key_column or len(cells) == 3)
 
 
-def _is_attribute(text: str) -> bool:
+def is_attribute(text: str) -> bool:
+    """Return whether `text` is a common attribute name, or ends in a colon."""
     return bool(_ATTRIBUTE.fullmatch("".join(text[:30].split())))
 
 

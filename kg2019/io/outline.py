@@ -71,7 +71,8 @@ class _Outline:
         elif name and not any(name.strip("《》") in topic for topic in topics):
             self._sections.append(_Section(level, name, True))
         elif block.kind == "heading":
-            self._sections.append(_Section(level, "" if name or len(body) > 50 else _strip_marker(body), False))
+            own_label = "" if name or len(body) > 50 else _strip_marker(body)  # a year keeps the label above it
+            self._sections.append(_Section(level, label if own_label[:4].isdigit() else own_label, False))
         return "|".join([*topics[:1], *topics[1:][-1:], body])
 
     def _close_sections(self, level: int, is_topic: bool) -> None:

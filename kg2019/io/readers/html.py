@@ -8,7 +8,7 @@ from typing import Any
 
 from kg2019.errors import RowError, SourceLocation
 from kg2019.io import readers
-from kg2019.io.blocks import UNMARKED_LEVEL, Block, BlockKind, format_field
+from kg2019.io.blocks import UNMARKED_LEVEL, Block, BlockKind, format_field, is_attribute
 from kg2019.io.readers import Element
 from kg2019.text.whitespace import get_wrap_separator, remove_line_wraps
 
@@ -98,10 +98,12 @@ def _walk_tree(root: Any) -> Iterator[tuple[str, Element]]:
             parts.append("\0")  # the parser removes NUL from text
         elif tag == "-text":
             text = node.text_content.replace("\n", "\0") if role == "pre" else node.text_content
-            is_next_field = _FIELD_START.match(text) and any(map(_FIELD_START.match, parts[-2:]))
-            parts += ["\0"] * bool(is_next_field) + [text]
-            if node.parent.tag == "sup":
-                parts[-1] = readers.format_superscript(text)
+            # Forms are often adjacent <span> elements, which only a style sheet sets apart.
+            if _FIELD_START.match(text) and any(map(_FIELD_START.match, parts[-2:])):
+                parts.append("\0")
+            elif node.parent.tag == "span" and text[:1].isalnum() and len(parts) < 4 and is_attribute("".join(parts)):
+                parts[:] = ["".join(parts).strip().removesuffix("："), "："]
+            parts.append(readers.format_superscript(text) if node.parent.tag == "sup" else text)
         elif tag == "tr" and not node.css_first("table, h1, h2, h3, h4, h5, h6"):  # any other row is page layout
             yield tag, _read_row(node, row_spans)
         elif node is not None:
