@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 
 from tools.line_files import read_texts
-from tools.training_sets.held_out import is_held_out, read_held_out_keys
+from tools.training_sets.held_out import is_body_held_out, is_held_out, read_held_out_keys
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -22,7 +22,7 @@ def main(argv: list[str] | None = None) -> int:
     for path in arguments.paths:
         row_number = leak_count = 0
         for row_number, text in enumerate(read_texts(path), 1):
-            if is_held_out(text, held_out_keys):
+            if is_held_out(text, held_out_keys) or is_body_held_out(text, held_out_keys):
                 print(f"{path}: row {row_number} has held-out text: {text}")
                 leak_count += 1
                 exit_status = 1

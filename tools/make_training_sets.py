@@ -30,7 +30,7 @@ from tools.mined_negatives import hash_text, read_labelled_rows
 from tools.training_sets import corpus
 from tools.training_sets.counterfactuals import generate_counterfactuals
 from tools.training_sets.document_rows import DocumentRowGenerator
-from tools.training_sets.held_out import collect_keys, is_held_out, read_held_out_keys
+from tools.training_sets.held_out import collect_keys, is_body_held_out, is_held_out, read_held_out_keys
 from tools.training_sets.labelled_rows import read_data_file, read_duie2_rows, read_ske_rows, repeat_rare_rows
 from tools.training_sets.swapped_texts import TextMutator
 from tools.training_sets.topic_prefixes import PrefixSampler
@@ -80,6 +80,7 @@ class SetWriter:
         self.write_rows("corpus.jsonl", self.read_corpus())
 
     def write_rows(self, name: str, rows: Iterable[Row]) -> None:
+        rows = (row for row in rows if not is_body_held_out(row["text"], self.held_out_keys))
         write_json_lines(self.output_directory / name, remove_held_out_rows(rows, self.excluded_keys))
 
     def generate_rows(self, counts: tuple[int, int, int], seed: int) -> Iterator[Row]:

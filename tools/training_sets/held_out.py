@@ -50,6 +50,11 @@ def is_held_out(text: str, held_out_keys: set[str]) -> bool:
     return not held_out_keys.isdisjoint(make_text_keys(text))
 
 
+def is_body_held_out(text: str, held_out_keys: set[str]) -> bool:
+    """Whether `text` is a held-out text behind topics."""
+    return "|" in text and is_held_out(text.rpartition("|")[2], held_out_keys)
+
+
 def is_scoring_news(line: str) -> bool:
     """Select the tenth of corpus/news that is reserved for measuring precision."""
     return zlib.crc32(line.encode()) % 10 == 0
