@@ -3,13 +3,14 @@
     python -m tools.mined_negatives DATA MODEL OUT
 
 runs MODEL on sentences of DATA/corpus and writes the candidates for labelling to OUT, as JSON Lines.
-`read_labelled_rows` joins the labels in mined_negatives.jsonl, which has offsets and no text, with the same corpora.
+The labels in mined_negatives.jsonl identify each sentence by its hash, so any copy of the corpora supplies the text.
 """
 
 import argparse
 import gzip
 import hashlib
 import json
+import logging
 import random
 import re
 from collections import Counter
@@ -51,12 +52,8 @@ def hash_text(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def get_corpus_path(data_directory: Path, corpus: str) -> Path:
-    return data_directory / "corpus" / f"{corpus}.txt.gz"
-
-
 def read_corpus_lines(data_directory: Path, corpus: str) -> list[str]:
-    with gzip.open(get_corpus_path(data_directory, corpus), "rt", encoding="utf-8") as file:
+    with gzip.open(data_directory / "corpus" / f"{corpus}.txt.gz", "rt", encoding="utf-8") as file:
         return [line.removesuffix("\n") for line in file]
 
 
@@ -65,21 +62,19 @@ def read_labelled_rows(data_directory: Path, label_path: Path = LABEL_PATH) -> l
 
     `rejected` has the false positives for which the row was mined.
 
-    Raises ValueError if a corpus in `data_directory` differs from the one that was labelled.
+    A sentence that the corpora lack is skipped, with a warning.
     """
     _header, *labels = map(json.loads, label_path.read_text(encoding="utf-8").splitlines())
-    lines = {corpus: read_corpus_lines(data_directory, corpus) for corpus in {label["corpus"] for label in labels}}
+    texts = dict.fromkeys(((label["hash"], label["length"]) for label in labels), "")
+    for corpus in {label["corpus"] for label in labels}:
+        for line in read_corpus_lines(data_directory, corpus):
+            texts |= {key: x for x in SENTENCE_PATTERN.findall(line) if (key := (hash_text(x), len(x))) in texts}
+    if missing_count := sum(not text for text in texts.values()):
+        logging.warning("%d of %d mined sentences are not in %s.", missing_count, len(labels), data_directory)
     rows = []
     for label in labels:
-        corpus, line_number = label["corpus"], label["line"]
-        line = lines[corpus][line_number - 1] if line_number <= len(lines[corpus]) else ""
-        text = line[label["start"] : label["end"]]
-        if hash_text(text) != label["hash"]:
-            raise ValueError(
-                f"Hash mismatch in {get_corpus_path(data_directory, corpus)}, line {line_number}, offsets "
-                f"{label['start']}:{label['end']}: expected {label['hash']}, got {hash_text(text)}. "
-                f"Use the version of the corpus that {label_path.name} was labelled on."
-            )
+        if not (text := texts[label["hash"], label["length"]]):
+            continue
         row: dict[str, Any] = {"text": text, "source": "mined", "predicates": label["predicates"]}
         for field, key in ("spo_list", "triples"), ("rejected", "rejected"):
             row[field] = [

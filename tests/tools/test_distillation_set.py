@@ -1,16 +1,13 @@
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from tools.make_swapped_texts import TextMutator, replace_entities
 
-from tools import extractor_teacher, make_distillation_set
-from tools.line_files import read_json_lines, write_json_lines, write_lines
+from tools import make_distillation_set
+from tools.line_files import read_json_lines, write_json_lines
 from tools.teacher.labels import Labels, compute_scores, make_offsets
 from tools.teacher.targets import encode_lines
+from tools.training_sets.swapped_texts import TextMutator, replace_entities
 
 PREDICATES = ["毕业院校", "出生地", "国籍"]
 TEXT = "张三在北大演讲，张三爱中国"
@@ -33,17 +30,17 @@ def directory(tmp_path):
         {"source": "generated", "spo_list": [NATIONALITY]},
     ]
     write_json_lines(tmp_path / "labelled.jsonl", (row | {"text": TEXT} for row in gold_rows))
-    write_lines(tmp_path / "corpus.txt", [TEXT, TEXT])
-    write_lines(tmp_path / "corpus-sources.txt", ["baike", "news"])
-    write_lines(tmp_path / "swapped.txt", [TEXT])
-    for name, row_count in ("labelled", 4), ("corpus", 2), ("swapped", 1):
+    sources = {"augmented": ["core"], "corpus": ["baike", "news"], "core-corpus": ["core"]}
+    for name, names in sources.items():
+        write_json_lines(tmp_path / f"{name}.jsonl", ({"text": TEXT, "source": source} for source in names))
+    for name, row_count in ("labelled", 4), ("augmented", 1), ("corpus", 2), ("core-corpus", 1):
         make_labels(row_count).write(tmp_path / f"{name}.labels")
     return tmp_path
 
 
 def test_merged_scores_and_spans(directory):
-    make_distillation_set.main([str(directory), str(directory / "pseudo.jsonl")])
-    rows = list(read_json_lines(directory / "pseudo.jsonl"))
+    make_distillation_set.main([str(directory)])
+    rows = list(read_json_lines(directory / "extractor.jsonl"))
     assert [{spo["predicate"]: spo["score"] for spo in row["spo_list"]} for row in rows] == [
         {"毕业院校": 0.9, "出生地": 0.2, "国籍": 0.5},
         {"毕业院校": 0.4, "出生地": 0.4},
@@ -51,17 +48,16 @@ def test_merged_scores_and_spans(directory):
         {"国籍": 1.0},
         {"毕业院校": 0.8, "出生地": 0.4},
         {},
-        {"毕业院校": 0.8, "出生地": 0.4},
     ]
-    assert [spo["subject_span"] for spo in rows[0]["spo_list"]] == [[0, 2], [0, 2], [8, 10]]
+    assert [spo["subject_span"] for spo in rows[0]["spo_list"]] == [[0, 2]] * 3
     for spo in (spo for row in rows for spo in row["spo_list"]):
         assert (TEXT[slice(*spo["subject_span"])], TEXT[slice(*spo["object_span"])]) == (spo["subject"], spo["object"])
 
 
 def test_labels_of_other_texts_are_rejected(directory):
-    write_lines(directory / "swapped.txt", [TEXT, TEXT])
+    write_json_lines(directory / "augmented.jsonl", [{"text": TEXT}] * 2)
     with pytest.raises(SystemExit, match="has 2 rows, but its labels have 1"):
-        make_distillation_set.main([str(directory), str(directory / "pseudo.jsonl")])
+        make_distillation_set.main([str(directory)])
 
 
 def test_scores_apply_the_threshold():
@@ -98,28 +94,15 @@ def test_swapped_texts_are_new_and_depend_only_on_the_seed():
     assert texts == TextMutator(rows, 0).generate_texts(30) != TextMutator(rows, 1).generate_texts(30)
 
 
-def test_merging_and_swapping_do_not_import_the_package():
-    code = "import sys, tools.make_distillation_set, tools.make_swapped_texts; sys.exit('kg2019' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
-
-
 @pytest.mark.parametrize(
     ("text", "is_kept"), [("甲和乙结婚", True), ("甲的妻子是乙", True), ("甲探班乙", False), ("甲和妻子乙离婚", False)]
 )
 def test_marriage_needs_a_cue_and_no_divorce(text, is_kept):
-    marriage = {"subject": "甲", "predicate": "妻子", "object": "乙"}
-    assert (
-        make_distillation_set.remove_unstated_marriages(text, [SCHOOL, marriage]) == [SCHOOL, marriage][: 1 + is_kept]
-    )
+    assert make_distillation_set.is_stated("妻子", {"text": text, "source": "ske"}) is is_kept
 
 
-def test_extractor_labels_fill_the_predicates_that_a_row_does_not_cover(tmp_path):
-    row = {"text": "林远舟，1982年出生于杭州，毕业于复旦大学。", "source": "mined", "spo_list": []}
-    write_json_lines(tmp_path / "labelled.jsonl", [row | {"predicates": ["出生日期", "出生地"]}, row])
-    with pytest.raises(SystemExit, match=r"has no \.labels file"):
-        make_distillation_set.main([str(tmp_path), str(tmp_path / "pseudo.jsonl")])
-    extractor_teacher.main([str(tmp_path / "labelled.jsonl"), "bundled", "tiny"])
-    make_distillation_set.main([str(tmp_path), str(tmp_path / "pseudo.jsonl")])
-    (spo,), negative = (row["spo_list"] for row in read_json_lines(tmp_path / "pseudo.jsonl"))
-    assert (spo["subject"], spo["predicate"], spo["object"], negative) == ("林远舟", "毕业院校", "复旦大学", [])
-    assert 0.5 < spo["score"] <= 1
+@pytest.mark.parametrize(("text", "expected_span"), [("张三|张三生于北京", (3, 5)), ("张三|李四|他生于北京", (0, 2))])
+def test_mention_after_the_topics_is_preferred(text, expected_span):
+    row = {"text": text, "source": "generated", "spo_list": [SCHOOL | {"predicate": "出生地", "object": "北京"}]}
+    (spo,) = make_distillation_set.merge_labels(row, [])
+    assert spo["subject_span"] == expected_span

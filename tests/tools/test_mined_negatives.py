@@ -32,7 +32,7 @@ def make_candidate(text, predicate, score):
 
 @pytest.fixture
 def label_path(tmp_path):
-    label = {"corpus": "news", "line": 2, "start": 3, "end": 3 + len(TEXT), "hash": hash_text(TEXT)}
+    label = {"corpus": "news", "length": len(TEXT), "hash": hash_text(TEXT)}
     label |= {"predicates": ["出生地", "毕业院校"], "triples": [[[0, 3], "毕业院校", [6, 10]]]}
     label["rejected"] = [[[0, 3], "出生地", [12, 14]]]
     path = tmp_path / "labels.jsonl"
@@ -40,7 +40,7 @@ def label_path(tmp_path):
     return path
 
 
-def test_reader_resolves_offsets_to_text(tmp_path, label_path):
+def test_reader_finds_each_sentence_by_its_hash(tmp_path, label_path):
     write_corpus(tmp_path, "news", ["第一\u2028行", f"前文。{TEXT}后文。"])
     spo_list = [{"subject": "林远舟", "predicate": "毕业院校", "object": "复旦大学"}]
     expected = {"text": TEXT, "spo_list": spo_list, "source": "mined", "predicates": ["出生地", "毕业院校"]}
@@ -48,11 +48,10 @@ def test_reader_resolves_offsets_to_text(tmp_path, label_path):
     assert read_labelled_rows(tmp_path, label_path) == [expected]
 
 
-@pytest.mark.parametrize("lines", [["第一行", TEXT], ["第一行"]], ids=["shifted", "truncated"])
-def test_reader_rejects_a_different_corpus(tmp_path, label_path, lines):
-    write_corpus(tmp_path, "news", lines)
-    with pytest.raises(ValueError, match=r"Hash mismatch in .*news\.txt\.gz, line 2"):
-        read_labelled_rows(tmp_path, label_path)
+def test_reader_warns_of_missing_sentences(tmp_path, label_path, caplog):
+    write_corpus(tmp_path, "news", ["第一行"])
+    assert read_labelled_rows(tmp_path, label_path) == []
+    assert "1 of 1 mined sentences" in caplog.text
 
 
 def test_committed_labels_have_valid_spans_and_no_text():
@@ -60,10 +59,10 @@ def test_committed_labels_have_valid_spans_and_no_text():
     assert header["description"].startswith("Model-labelled")
     assert len({label["hash"] for label in labels}) == len(labels) > 0
     for label in labels:
-        assert label.keys() == {"corpus", "line", "start", "end", "hash", "predicates", "triples", "rejected"}
+        assert label.keys() == {"corpus", "length", "hash", "predicates", "triples", "rejected"}
         for subject_span, predicate, object_span in label["triples"]:
             assert predicate in label["predicates"]
-            assert all(0 <= start < end <= label["end"] - label["start"] for start, end in (subject_span, object_span))
+            assert all(0 <= start < end <= label["length"] for start, end in (subject_span, object_span))
 
 
 @pytest.mark.parametrize(("corpus", "modulus"), [("news", 10), ("zhwiki", 50)])

@@ -2,14 +2,13 @@ import gzip
 import json
 
 import pytest
-from tools.training_sets.topics import find_topic, insert_topic
 
-from tools import check_leakage, make_training_sets
-from tools.line_files import read_json_lines
-from tools.training_sets.corpus import sample_by_cue, select_cue_free_sentences, select_wikipedia_sentences
-from tools.training_sets.held_out import collect_keys
+from tools import check_leakage
+from tools.make_training_sets import remove_held_out_rows
+from tools.training_sets.corpus import read_wikipedia_sentences, sample_by_cue, select_cue_free_sentences
+from tools.training_sets.held_out import collect_keys, read_held_out_keys
 from tools.training_sets.label_repairs import Triple, repair_triples
-from tools.training_sets.labelled_rows import read_duie2_rows, repeat_rare_rows
+from tools.training_sets.labelled_rows import read_duie2_rows, read_ske_rows, repeat_rare_rows
 
 DEV_TEXT = "《Blue Sky》是林远舟演唱的一首歌曲。这首歌收录在专辑《远方》之中。很好听。"
 
@@ -44,8 +43,7 @@ def data_directory(tmp_path):
 
 
 def build_ske_rows(data_directory):
-    make_training_sets.main([str(data_directory), str(data_directory / "out"), "--sets", "ske"])
-    return list(read_json_lines(data_directory / "out/ske.jsonl"))
+    return remove_held_out_rows(read_ske_rows(data_directory), read_held_out_keys(data_directory))
 
 
 def test_official_download_suffices_and_dev_sentences_are_removed(data_directory):
@@ -105,6 +103,7 @@ def test_only_rare_rows_are_repeated():
     ("text", "expected_status"),
     [
         (DEV_TEXT, 1),
+        ("林远舟|这首歌收录在专辑《远方》之中", 1),
         ("《BLUESKY》 是林远舟演唱的一首歌曲", 1),
         ("他很喜欢唱歌。这首歌收录在专辑远方之中！", 1),
         ("《Blue Sky》是褚小禾演唱的一首歌曲。很好听。", 0),
@@ -122,20 +121,11 @@ def test_leakage_check_rejects_a_directory_without_held_out_files(tmp_path):
         check_leakage.main([str(tmp_path), "corpus.txt"])
 
 
-def test_topic_insertion():
-    sentences = ["《江湖》是一部电影。", "该片由丙三执导。", "由丁四主演的。", "其编剧是戊五。", "他们都很年轻。"]
-    assert list(insert_topic(find_topic(sentences[0]), sentences)) == [
-        "《江湖》由丙三执导。",
-        "《江湖》，由丁四主演的。",
-        "《江湖》的编剧是戊五。",
-    ]
-    assert not find_topic("1990年，他是学生。")
-
-
-def test_paragraph_with_a_held_out_sentence_is_dropped_whole():
-    paragraphs = ["《江湖》是一部武侠动作电影。该片由丙三先生执导。"]
-    assert "《江湖》由丙三先生执导。" in select_wikipedia_sentences(paragraphs, set(), 10, 10)
-    assert not select_wikipedia_sentences(paragraphs, collect_keys(["江湖是一部武侠动作电影"]), 10, 10)
+def test_wikipedia_sentences_follow_their_headword_unless_their_paragraph_is_held_out():
+    lead, later, other = "《江湖》是一部武侠动作电影。", "该片由丙三先生执导。", "1990年，他是一名学生。"
+    paragraphs = [lead + later, other]
+    assert list(read_wikipedia_sentences(paragraphs, set())) == [("", lead), ("《江湖》", later), ("《江湖》", other)]
+    assert list(read_wikipedia_sentences(paragraphs, collect_keys([lead]))) == [("", other)]
 
 
 def test_cue_selection():

@@ -126,7 +126,7 @@ class SlotFiller:
         pool = self.pools.get(entity_type)
         if pool and (not slot.isascii() or self.rng.random() < SKE_ENTITY_RATE):
             return self.rng.choice(pool)
-        return expand_rule(entity_type, self.rng)
+        return expand_rule(entity_type if slot.isascii() else "toponym", self.rng)  # a predicate with no object in SKE
 
     def shorten_name(self, name: str) -> str:
         """Return `name` without its legal form and perhaps its city, or else some of its characters."""
