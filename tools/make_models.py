@@ -35,13 +35,13 @@ def format_settings(**settings: object) -> str:
 _COMMON = "--vectors WORK/words.bin " + format_settings(
     attention_heads=2, gate_dropout=0, learning_rate=0.004, window=256, precision="mixed_bfloat16"
 )
-_EXTRACTOR = (
-    "kg2019 train --pseudo-labels WORK/extractor.jsonl --schema WORK/schema.jsonl --dev WORK/validation.jsonl "
-    f"--preset tiny {_COMMON} "
-    + format_settings(context="document", ske_rules="true", across_sentences="false", min_char_count=8)
-    + " "
-    + format_settings(
-        batch_size=512, subjects_per_row=2, dropout=0.05, weight_decay=0.03, swap_rate=0.1, negative_rate=0
+_EXTRACTOR = " ".join(
+    (
+        "kg2019 train --pseudo-labels WORK/extractor.jsonl --schema WORK/schema.jsonl --dev WORK/validation.jsonl",
+        f"--preset tiny {_COMMON}",
+        format_settings(context="document", ske_rules="true", across_sentences="false", min_char_count=8),
+        format_settings(batch_size=512, subjects_per_row=2, dropout=0.05, weight_decay=0.03),
+        format_settings(swap_rate=0.1, negative_rate=0),
     )
 )
 _RECOGNIZER = (

@@ -25,7 +25,7 @@ def build_network(settings: CoreSettings, vocabulary_size: int, word_width: int)
 
 
 def _build_pointers(settings: CoreSettings, vocabulary_size: int, word_width: int) -> keras.Model:
-    inputs, encoded, mask, _ = build_backbone(settings, vocabulary_size, word_width, word_places=True)
+    inputs, encoded, mask, _ = build_backbone(settings, vocabulary_size, word_width, word_positions=True)
     attention = SelfAttention(settings.attention_heads, HIDDEN_SIZE // settings.attention_heads, name="attention")
     x = layers.Concatenate(name="head_input")([encoded, attention(encoded, mask)])
     x = DilatedConv(HIDDEN_SIZE, activation="relu", name="head_conv")(x)

@@ -16,7 +16,7 @@ class Backbone(NamedTuple):
     position_embedding: keras.layers.Embedding
 
 
-def build_backbone(settings: CommonSettings, vocabulary_size: int, word_width: int, word_places: bool) -> Backbone:
+def build_backbone(settings: CommonSettings, vocabulary_size: int, word_width: int, word_positions: bool) -> Backbone:
     """A function, not a nested model: stored weights and graph partitioning rely on flat layer names."""
     inputs = {"char_ids": keras.Input((None,), dtype="int32", name="char_ids")}
     mask = PaddingMask(name="mask")(inputs["char_ids"])
@@ -24,7 +24,7 @@ def build_backbone(settings: CommonSettings, vocabulary_size: int, word_width: i
     if settings.word_vectors:
         inputs["word_vectors"] = keras.Input((None, word_width), name="word_vectors")
         x += layers.Dense(HIDDEN_SIZE, use_bias=False, name="word_projection")(inputs["word_vectors"])
-        if word_places:
+        if word_positions:
             inputs["word_places"] = keras.Input((None,), dtype="int32", name="word_places")
             x += layers.Embedding(5, HIDDEN_SIZE, name="place_embedding")(inputs["word_places"])
     positions = layers.Embedding(MAX_WINDOW, HIDDEN_SIZE, embeddings_initializer="zeros", name="position_embedding")

@@ -8,9 +8,9 @@ from typing import Any
 from kg2019.engine.backend import keras
 
 
-def split_network(network: keras.Model, late_inputs: Collection[str]) -> tuple[keras.Model, keras.Model]:
-    """Returns the subgraph that is independent of `late_inputs`, and the rest. The first outputs the second's state."""
-    late = {name: tensor for name, tensor in network.input.items() if name in late_inputs}
+def split_network(network: keras.Model, second_stage_inputs: Collection[str]) -> tuple[keras.Model, keras.Model]:
+    """Returns the subgraph that is independent of `second_stage_inputs`, and the rest. The first outputs the second's state."""
+    late = {name: tensor for name, tensor in network.input.items() if name in second_stage_inputs}
     state: dict[int, Any] = {}
 
     @cache
@@ -23,14 +23,14 @@ def split_network(network: keras.Model, late_inputs: Collection[str]) -> tuple[k
             state.update({id(tensor): tensor for tensor in early})
         return depends
 
-    late_outputs = {name: tensor for name, tensor in network.output.items() if is_late(*tensor._keras_history)}
+    second_outputs = {name: tensor for name, tensor in network.output.items() if is_late(*tensor._keras_history)}
     named_state = {f"state_{index}": tensor for index, tensor in enumerate(state.values())}
     early_inputs = {name: tensor for name, tensor in network.input.items() if name not in late}
-    early_outputs = {name: tensor for name, tensor in network.output.items() if name not in late_outputs}
+    early_outputs = {name: tensor for name, tensor in network.output.items() if name not in second_outputs}
     with warnings.catch_warnings(action="ignore"):  # about state tensors whose names differ from their keys
-        return keras.Model(early_inputs, early_outputs | named_state), keras.Model(named_state | late, late_outputs)
+        return keras.Model(early_inputs, early_outputs | named_state), keras.Model(named_state | late, second_outputs)
 
 
-def partition_network(network: keras.Model, late_inputs: Collection[str]) -> Sequence[keras.Model]:
+def partition_network(network: keras.Model, second_stage_inputs: Collection[str]) -> Sequence[keras.Model]:
     """Returns the subgraphs that are run, and exported, separately."""
-    return split_network(network, late_inputs) if late_inputs else [network]
+    return split_network(network, second_stage_inputs) if second_stage_inputs else [network]

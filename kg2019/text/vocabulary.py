@@ -37,23 +37,23 @@ class Vocabulary:
             self._segment = load_segmenter(segmenter)
             self._word_rows = dict(zip(vectors.words, range(1, len(vectors.words) + 1), strict=True))
 
-    def inputs(self, texts: Sequence[str], length: int, word_places: bool = False) -> Arrays:
+    def inputs(self, texts: Sequence[str], length: int, word_positions: bool = False) -> Arrays:
         """Builds a network's input arrays.
 
         Args:
             texts: Case-folded texts.
             length: The length to which each row is padded.
-            word_places: Whether to add each character's position in its word: 1 inside, 2 first, 3 last, 4 single.
+            word_positions: Whether to add each character's position in its word: 1 inside, 2 first, 3 last, 4 single.
 
         Returns:
             `char_ids` and, for a model with word vectors, `word_vectors`, with one row per text.
         """
-        inputs = self.encode(texts, length, word_places)
+        inputs = self.encode(texts, length, word_positions)
         if self.vectors:
             inputs["word_vectors"] = self.vectors.lookup(inputs.pop("word_ids"))
         return inputs
 
-    def encode(self, texts: Sequence[str], length: int, word_places: bool = False) -> Arrays:
+    def encode(self, texts: Sequence[str], length: int, word_positions: bool = False) -> Arrays:
         """Like `inputs`, with `word_ids` in place of the vectors that they index."""
         # A network learns that an unknown character is part of a rare name, so unknown symbols map to a comma.
         code_points = _get_code_points(self._unknown_symbol.sub(_COMMA, "".join(texts)))
@@ -72,7 +72,7 @@ class Vocabulary:
         rows = self.get_word_rows(words).repeat(lengths)
         rows[code_points == ord(_COMMA)] = self._word_rows.get(_COMMA, 0)
         inputs["word_ids"] = pad(rows)
-        if word_places:
+        if word_positions:
             ends, positions = lengths.cumsum(), np.ones(lengths.sum(), np.int32)
             positions[ends - lengths] += 1
             positions[ends - 1] += 2

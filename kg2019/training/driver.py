@@ -112,7 +112,7 @@ def export_model(
     from kg2019.export.exporter import export_network
 
     network = build_with_weights(task.build_network, weights)
-    export, graphs = export_network(network, partition_network(network, task.late_inputs), task)
+    export, graphs = export_network(network, partition_network(network, task.second_stage_inputs), task)
     entries, files = task.describe_model()
     training = {
         "examples": len(task.examples),

@@ -1,4 +1,13 @@
-"""One training step, for every backend: the loss, its gradients, FGM, Adam and the EMA of the weights."""
+"""One training step, for every backend. In its plain form:
+
+    outputs = network(inputs, training=True)
+    loss = sum(sum(loss_function(labels[name], outputs[name]) * sample_weights[name]) for name in labels)
+    adam.apply(gradients(loss, weights))
+    average += rate * (weights - average)
+
+The form below has the same result. It splits the batch into shards that run in parallel, encodes a text once for all
+of its subjects, and derives dropout from the step's number, so that a resumed run is identical. FGM is optional.
+"""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -23,12 +32,15 @@ class TrainingModel(device.StepModel):  # type: ignore[name-defined]
         loss_function: Callable[[Tensor, Tensor], Tensor],
         settings: CommonSettings,
         epoch_steps: int,
-        late_inputs: Collection[str] = (),
+        second_stage_inputs: Collection[str] = (),
         vectors: WordVectors | None = None,
+        second_stage_repeats: int = 1,
     ) -> None:
+        """The second stage's inputs have `second_stage_repeats` rows per text: one per sampled subject."""
         super().__init__(dtype="float32")
+        self.second_stage_repeats = second_stage_repeats
         self.network, self.loss_function, self.settings = network, loss_function, settings
-        self.parts = partition_network(network, late_inputs)
+        self.parts = partition_network(network, second_stage_inputs)
 
         def add_state(shape: tuple[int, ...], dtype: str = "float32") -> keras.Variable:
             return self.add_weight(shape=shape, dtype=dtype, initializer="zeros", trainable=False)
@@ -91,10 +103,10 @@ class TrainingModel(device.StepModel):  # type: ignore[name-defined]
             layer_seed = ops.convert_to_tensor((self.settings.seed * 1009 + index) % 2**31, "int32")
             mapping.append((variable, ops.cast(ops.stack([layer_seed, seed]), variable.dtype)))
         with keras.StatelessScope(mapping) as scope:
-            encoder, *late_parts = self.parts
+            encoder, *second_stages = self.parts
             outputs = encoder({name: inputs[name] for name in encoder.input}, training=True)
-            for part in late_parts:  # its inputs have one row per sampled subject, and each text is encoded once
-                repeats = getattr(self.settings, "subjects_per_row", None) or 1
+            repeats = self.second_stage_repeats
+            for part in second_stages:
                 encoded = {name: outputs[name] for name in part.input if name in outputs}
                 encoded = {name: ops.repeat(x, repeats, axis=0) if repeats > 1 else x for name, x in encoded.items()}
                 outputs |= part({name: (inputs | encoded)[name] for name in part.input}, training=True)

@@ -25,7 +25,7 @@ class Task[S: CommonSettings, E: HasText](ABC):
     kind: ClassVar[str]
     metric: ClassVar[str]  # in lower case, the key of the score that chooses the best epoch
     parts: ClassVar[Sequence[str]]  # the names of the exported graphs
-    late_inputs: ClassVar[Sequence[str]] = ()  # inputs of the second part only
+    second_stage_inputs: ClassVar[Sequence[str]] = ()  # inputs of the second part only
     sparse_arrays: ClassVar[Sequence[str]] = ()  # inputs and labels that are transferred as their non-zero entries
 
     settings: S
@@ -71,6 +71,11 @@ class Task[S: CommonSettings, E: HasText](ABC):
     def select_thresholds(self, runners: Sequence[Runner], score: float) -> tuple[Self, float]:
         """Returns the task with its final decoding thresholds, and the validation `score` of `runners` at those."""
         return self, score
+
+    @property
+    def second_stage_repeats(self) -> int:
+        """The number of rows that each example has in the `second_stage_inputs`."""
+        return 1
 
     @property
     def schedule(self) -> Schedule:

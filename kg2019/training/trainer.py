@@ -7,7 +7,7 @@ from typing import Any
 
 from kg2019.engine.backend import device, keras, use_dtype_policy
 from kg2019.engine.partitioning import partition_network
-from kg2019.training.batching import BatchLoader
+from kg2019.training.batch_loader import BatchLoader
 from kg2019.training.callbacks import Checkpoint, LearningRate, Progress, TrainingState, Validation, Weights
 from kg2019.training.step import TrainingModel
 from kg2019.training.task import Task
@@ -21,7 +21,7 @@ class Trainer:
     def __init__(self, task: Task[Any, Any]) -> None:
         self.task = task
         self.network = self._build_network("float32")  # never trained: it receives the EMA weights for validation
-        self.runners = list(map(device.compile_runner, partition_network(self.network, task.late_inputs)))
+        self.runners = list(map(device.compile_runner, partition_network(self.network, task.second_stage_inputs)))
 
     def train(self, checkpoint_path: Path) -> TrainingState:
         """Trains to the end of the schedule, resuming from the checkpoint, and leaves the best weights in `network`."""
@@ -36,7 +36,15 @@ class Trainer:
         task.initialize_weights(network := self._build_network(policy))
         state, vectors = TrainingState(task.schedule), task.vocabulary.vectors
         steps = state.schedule.epoch_steps
-        model = TrainingModel(network, task.get_loss_function(), settings, steps, task.late_inputs, vectors)
+        model = TrainingModel(
+            network,
+            task.get_loss_function(),
+            settings,
+            steps,
+            task.second_stage_inputs,
+            vectors,
+            task.second_stage_repeats,
+        )
         checkpoint, progress = Checkpoint(state, checkpoint_path), Progress(state, task.metric)
         checkpoint.restore(model)
         callbacks = [LearningRate(state), Validation(state, self._validate), checkpoint, progress]

@@ -26,7 +26,7 @@ def build_network(
     settings: Settings, vocabulary_size: int, predicate_count: int, word_width: int, distant_supervision: bool = False
 ) -> keras.Model:
     # Character, word and position embeddings, then a gated convolution for each dilation
-    inputs, encoded, mask, positions = build_backbone(settings, vocabulary_size, word_width, word_places=False)
+    inputs, encoded, mask, positions = build_backbone(settings, vocabulary_size, word_width, word_positions=False)
 
     def add_input(name: str, shape: tuple[int | None, ...], dtype: str = "float32") -> Tensor:
         inputs[name] = keras.Input(shape, dtype=dtype, name=name)
@@ -83,7 +83,7 @@ def build_network(
     return keras.Model(inputs, outputs, name="triple_extractor")
 
 
-def pointer_loss(labels: Tensor, probabilities: Tensor) -> Tensor:
+def compute_pointer_loss(labels: Tensor, probabilities: Tensor) -> Tensor:
     """Binary cross-entropy, summed over predicates. The sample weights average it over unpadded characters."""
     probabilities = ops.clip(probabilities, 1e-7, 1 - 1e-7)
     return -ops.sum(labels * ops.log(probabilities) + (1 - labels) * ops.log(1 - probabilities), axis=-1)

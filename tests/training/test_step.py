@@ -93,6 +93,17 @@ def test_ema_is_bias_corrected(tmp_path):
     assert run.averaged[-1] == pytest.approx(np.average(run.trained, weights=0.9999 ** np.arange(5)[::-1]), rel=1e-5)
 
 
+def test_step_equals_its_plain_form(tmp_path):
+    run = RecordedRun(tmp_path, RISING[:5])
+    x, weight = np.float32([1, 2, 3]), keras.Variable(np.float32([0]))
+    adam, expected_weights = keras.optimizers.Adam(0.1), []
+    for _ in range(5):
+        gradient = np.mean((weight.numpy() * x - 50 * x) * x, keepdims=True)
+        adam.apply([keras.ops.convert_to_tensor(gradient)], [weight])
+        expected_weights.append(weight.numpy().item())
+    assert run.trained == pytest.approx(expected_weights, rel=1e-5)
+
+
 def test_sharded_gradients_equal_full_batch_gradients(tmp_path):
     whole, sharded = (RecordedRun(tmp_path / str(count), RISING[:3], shard_count=count) for count in (1, 3))
     assert sharded.state.losses == pytest.approx(whole.state.losses)

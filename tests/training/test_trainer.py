@@ -16,7 +16,7 @@ from kg2019.cli import main
 from kg2019.engine.backend import tensorflow
 from kg2019.export import exporter
 from kg2019.storage.run_directory import open_run_directory
-from kg2019.training.batching import BatchLoader
+from kg2019.training.batch_loader import BatchLoader
 from kg2019.training.trainer import Trainer
 from kg2019.triples.training.task import TripleTask
 

@@ -8,7 +8,7 @@ import pytest
 from support import ROOT
 
 from kg2019.engine.backend import device, keras
-from kg2019.triples.network import build_network, pointer_loss
+from kg2019.triples.network import build_network, compute_pointer_loss
 from kg2019.triples.settings import Settings
 
 REFERENCE = ROOT / "tests/reference"
@@ -79,7 +79,9 @@ def test_tensors_loss_and_gradients_match_reference(reference, case, padding):
     def compute_loss(values):
         with keras.StatelessScope(list(zip(variables, values, strict=True))):
             outputs = probe(inputs)
-        return sum(keras.ops.sum(pointer_loss(labels[name], outputs[name]) * weights) for name in labels), outputs
+        return sum(
+            keras.ops.sum(compute_pointer_loss(labels[name], outputs[name]) * weights) for name in labels
+        ), outputs
 
     (loss, actual), actual_gradients = differentiate(compute_loss, [x.value for x in variables])
     assert len(tensors) >= 16

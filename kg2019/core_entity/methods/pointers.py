@@ -27,7 +27,7 @@ class Pointers:
     def collate(self, examples: Sequence[Example]) -> TrainingBatch:
         """The label is uniform over the entity's mentions."""
         length = max(len(example.text) for example in examples)
-        inputs = self.vocabulary.encode([example.text for example in examples], length, word_places=True)
+        inputs = self.vocabulary.encode([example.text for example in examples], length, word_positions=True)
         starts, ends = np.zeros((2, len(examples), length, 1), np.float32)
         for row, (_, mentions, _) in enumerate(examples):
             for start, end in mentions:
@@ -37,7 +37,7 @@ class Pointers:
 
     def predict_spans(self, batch: Batch, run: Runner) -> list[list[ScoredSpan]]:
         """Each start's probability mass is allocated to the following ends, nearest first, capped by each end's own."""
-        outputs = run(self.vocabulary.inputs(batch.texts, batch.length, word_places=True))
+        outputs = run(self.vocabulary.inputs(batch.texts, batch.length, word_positions=True))
         starts, ends = (np.exp(outputs[name][..., 0]) for name in ("start", "end"))
         firsts = np.argsort(-starts, axis=1, kind="stable")[:, :_TOP_STARTS]  # (rows, starts)
         start_probabilities = np.take_along_axis(starts, firsts, axis=1)[..., None]

@@ -34,7 +34,7 @@ _MIN_F1_GAIN = 0.005  # lower thresholds also add false positives on out-of-doma
 
 @dataclass(frozen=True)
 class TripleTask(Task[Settings, Example]):
-    kind, metric, parts, late_inputs = Extractor.kind, "F1", PARTS, SUBJECT_INPUTS
+    kind, metric, parts, second_stage_inputs = Extractor.kind, "F1", PARTS, SUBJECT_INPUTS
     sparse_arrays = "object_start", "object_end", "object_prior"
 
     schema: Schema
@@ -44,6 +44,10 @@ class TripleTask(Task[Settings, Example]):
     priors: Priors | None = None
     origin: PretrainedCheckpoint | None = None
 
+    @property
+    def second_stage_repeats(self) -> int:
+        return self.settings.subjects_per_row or 1
+
     def build_network(self) -> Any:
         from kg2019.triples.network import build_network
 
@@ -51,9 +55,9 @@ class TripleTask(Task[Settings, Example]):
         return build_network(self.settings, *sizes, distant_supervision=bool(self.priors))
 
     def get_loss_function(self) -> Callable[[Any, Any], Any]:
-        from kg2019.triples.network import pointer_loss
+        from kg2019.triples.network import compute_pointer_loss
 
-        return pointer_loss
+        return compute_pointer_loss
 
     def initialize_weights(self, network: Any) -> None:
         if self.origin:
@@ -64,7 +68,7 @@ class TripleTask(Task[Settings, Example]):
 
     def collate(self, examples: Sequence[Example], pad_length: Callable[[int], int], random: Random) -> TrainingBatch:
         columns = {predicate: column for column, predicate in enumerate(self.schema)}
-        length, subject_count = pad_length(max(len(x.text) for x in examples)), self.settings.subjects_per_row or 1
+        length, subject_count = pad_length(max(len(x.text) for x in examples)), self.second_stage_repeats
         return collate_examples(examples, self.vocabulary, columns, self.priors, random, length, subject_count)
 
     def evaluate(self, runners: Sequence[Runner]) -> Scores:

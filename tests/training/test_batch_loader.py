@@ -9,7 +9,7 @@ from support import SCHEMA
 from kg2019.engine.backend import keras
 from kg2019.storage.model_directory import load_bundled_vectors
 from kg2019.text.vocabulary import Vocabulary
-from kg2019.training.batching import BatchLoader
+from kg2019.training.batch_loader import BatchLoader
 from kg2019.training.step import TrainingModel
 from kg2019.triples.settings import Settings
 from kg2019.triples.training.task import TripleTask
@@ -50,7 +50,9 @@ def test_compact_batch_with_two_subjects_gives_the_loss_of_dense_single_subject_
     settings = {"dilations": (1,), "subject_encoder": "ends", "dropout": 0, "gate_dropout": 0, "subjects_per_row": 2}
     task = make_task([12, 13, 14, 17], load_bundled_vectors(), batch_size=4, **settings)
     network, loss_function = task.build_network(), task.get_loss_function()
-    model = TrainingModel(network, loss_function, task.settings, 1, task.late_inputs, task.vocabulary.vectors)
+    model = TrainingModel(
+        network, loss_function, task.settings, 1, task.second_stage_inputs, task.vocabulary.vectors, 2
+    )
     (batch,) = BatchLoader(task, shard_count).build_pool("seed", np.arange(4))
     (shards,) = keras.tree.map_structure(keras.ops.convert_to_tensor, batch)
     seed, weights = keras.ops.convert_to_tensor(0), network.get_weights()
