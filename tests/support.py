@@ -101,7 +101,7 @@ class StubScorer:
         self.triples = triples or [SAMPLE_TRIPLE]
         self.batch_shapes = []
 
-    def encode(self, batch):
+    def encode(self, batch, min_probability=0):
         texts, length = batch.texts, batch.length
         self.batch_shapes.append((len(texts), length))
         pointers = np.zeros((2, len(texts), length, 1), np.float32)

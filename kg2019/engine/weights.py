@@ -36,7 +36,9 @@ def describe_architecture(network: keras.Model) -> list[Any]:
 
 
 def dump_weights(network: keras.Model) -> bytes:
-    return safetensors.numpy.save({name: weight.numpy() for name, weight in get_named_weights(network).items()})
+    """Returns the weights, rounded to float16, in the safetensors format."""
+    weights = get_named_weights(network)
+    return safetensors.numpy.save({name: weight.numpy().astype("float16") for name, weight in weights.items()})
 
 
 def load_weights(network: keras.Model, stored: bytes) -> None:
@@ -44,7 +46,7 @@ def load_weights(network: keras.Model, stored: bytes) -> None:
     if differing := {(n, a.shape) for n, a in arrays.items()} ^ {(n, tuple(w.shape)) for n, w in weights.items()}:
         raise UserError(f"The model was trained with another architecture: {min(differing)[0]} differs. Retrain it.")
     for name, weight in weights.items():
-        weight.assign(arrays[name])
+        weight.assign(arrays[name].astype(weight.dtype))
 
 
 def build_with_weights(build: Callable[[], keras.Model], stored: bytes) -> keras.Model:

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 import onnx
-from onnx import external_data_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 from kg2019.engine.backend import keras, suppress_native_logs
 from kg2019.engine.backend.tensorflow import get_input_signature, tf
@@ -50,10 +51,18 @@ def _collect_cycles_early() -> Iterator[None]:
 
 
 def serialize_graph(model: onnx.ModelProto, weights: bytes) -> bytes:
-    """Serialize `model`. An initializer whose bytes occur in `weights` becomes external data in the weights file."""
-    model = deepcopy(model)
+    """Serialize `model`. A weight that `weights` has in float16 is read from that file, and cast on loading."""
+    model, casts = deepcopy(model), []
     for tensor in model.graph.initializer:
-        if len(tensor.raw_data) >= _MIN_EXTERNAL_BYTES and (offset := weights.find(tensor.raw_data)) % 4 == 0:
-            external_data_helper.set_external_data(tensor, WEIGHTS, offset, len(tensor.raw_data))
+        if tensor.data_type != onnx.TensorProto.FLOAT or len(tensor.raw_data) < _MIN_EXTERNAL_BYTES:
+            continue
+        with np.errstate(over="ignore"):
+            rounded = (values := numpy_helper.to_array(tensor)).astype(np.float16)
+        if np.array_equal(rounded, values) and (offset := weights.find(rounded.tobytes())) % 2 == 0:
+            casts.append(helper.make_node("Cast", [f"{tensor.name}/float16"], [tensor.name], to=tensor.data_type))
+            tensor.CopyFrom(numpy_helper.from_array(rounded, casts[-1].input[0]))
+            external_data_helper.set_external_data(tensor, WEIGHTS, offset, rounded.nbytes)
             tensor.ClearField("raw_data")
+    for cast in casts:
+        model.graph.node.insert(0, cast)
     return bytes(model.SerializeToString())

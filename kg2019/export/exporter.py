@@ -10,7 +10,7 @@ import onnx
 
 from kg2019.config.base import CommonSettings
 from kg2019.engine.backend import keras
-from kg2019.engine.weights import dump_weights
+from kg2019.engine.weights import dump_weights, load_weights
 from kg2019.export.conversion import convert_to_onnx, serialize_graph
 from kg2019.export.optimization import optimize_graph
 from kg2019.export.quantization import quantize_graph
@@ -46,6 +46,7 @@ def export_network(
     """Return the config entries `int8` and `scores`, and the content of each file by name."""
     int8_setting = task.settings.int8
     files = {WEIGHTS: dump_weights(network)}
+    load_weights(network, files[WEIGHTS])  # the graphs are computed from the rounded weights
 
     def open_graphs(graph: onnx.ModelProto, int8: bool) -> list[OnnxSession]:
         subgraphs = split_subgraphs(graph) if len(parts) > 1 else [graph]

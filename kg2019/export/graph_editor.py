@@ -35,10 +35,10 @@ class GraphEditor:
         return node if node and op_type in (None, node.op_type) else None
 
     def get_constant(self, name: str) -> NDArray[Any] | None:
-        """Return the value of an initializer, or of constant rows gathered from one."""
-        if gather := self.match(name, ("Gather", "table", "rows", {"axis": 0})):
-            table, rows = self.get_constant(gather["table"]), self.get_constant(gather["rows"])
-            return None if table is None or rows is None else table[rows]
+        """Return the value of an initializer, or of constant indices gathered from one."""
+        if gather := self.find_producer(name, "Gather"):
+            table, indices = map(self.get_constant, gather.input)
+            return None if table is None or indices is None else table.take(indices, get_attribute(gather, "axis", 0))
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
 
     def match(self, name: str, pattern: Pattern, bindings: Bindings | None = None) -> Bindings | None:
@@ -121,8 +121,12 @@ class GraphEditor:
         return name
 
 
+def get_attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+
+
 def get_attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    return next((helper.get_attribute_value(entry) for entry in node.attribute if entry.name == name), default)
+    return get_attributes(node).get(name, default)
 
 
 def list_dependencies(node: onnx.NodeProto) -> list[str]:

@@ -4,23 +4,22 @@ Each rule matches operators, not layers, so a layer that was edited either still
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import onnx
 
-from kg2019.export.convolution_split import POSITIONS, split_convolution
-from kg2019.export.graph_editor import RUNTIME_DOMAIN, GraphEditor
-from kg2019.export.subgraphs import BATCH, CHARACTERS, LENGTH, ROWS, Shapes, probe_graph
+from kg2019.export.graph_editor import RUNTIME_DOMAIN, GraphEditor, Pattern
+from kg2019.export.sparse_heads import make_heads_sparse
+from kg2019.export.subgraphs import CHARACTERS, LENGTH, ROWS, Shapes, probe_graph
 
 
 def optimize_graph(model: onnx.ModelProto) -> onnx.ModelProto:
     """Return a copy of the joined graph `model` in which every text must be as long as its batch."""
-    for rule in _remove_identity, _remove_mask, _share_length, _fuse_attention, _gather_samples, split_convolution:
+    for rule in _remove_identity, _remove_mask, _share_length, _split_attention, _gather_samples:
         graph = GraphEditor(model)
         graph.apply_rule(partial(rule, probe_graph(model)[0]))
         model = graph.build_model()
-    return model
+    return make_heads_sparse(model)
 
 
 def _remove_identity(_shapes: Shapes, graph: GraphEditor, name: str) -> str | None:
@@ -60,28 +59,37 @@ def _share_length(shapes: Shapes, graph: GraphEditor, name: str) -> str | None:
     return graph.add_node("Cast", graph.add_node("Shape", CHARACTERS, start=1, end=2), to=onnx.TensorProto.INT32)
 
 
-def _fuse_attention(shapes: Shapes, graph: GraphEditor, name: str) -> str | None:
-    """MultiHeadAttention works on one cache-sized block of scores at a time."""
-    by_head = {"perm": [0, 2, 1, 3]}
-    query, value = ("Transpose", "query", by_head), ("Transpose", "value", by_head)
-    scores = ("Mul", ("MatMul", query, ("Transpose", "key", {"perm": [0, 2, 3, 1]})), "scale")
-    attended = ("Transpose", ("MatMul", ("Softmax", scores, {"axis": -1}), value), by_head)
-    if not (bindings := graph.match(name, ("Reshape", attended, "shape"))):
+def _split_attention(shapes: Shapes, graph: GraphEditor, name: str) -> str | None:
+    """Project each head with its own columns of the kernels, which needs no Transpose."""
+
+    def project(role: str, order: list[int]) -> Pattern:
+        return "Transpose", ("Reshape", ("MatMul", "x", role), "head_shape"), {"perm": order}
+
+    scores = ("Mul", ("MatMul", project("query", [0, 2, 1, 3]), project("key", [0, 2, 3, 1])), "scale")
+    attended = ("MatMul", ("Softmax", scores, {"axis": -1}), project("value", [0, 2, 1, 3]))
+    bindings = graph.match(name, ("Reshape", "by_head", "shape"))
+    bindings = bindings and graph.match(bindings["by_head"], ("Transpose", attended, {"perm": [0, 2, 1, 3]}), bindings)
+    if not bindings or (scale := graph.get_constant(bindings["scale"])) is None or scale.size > 1:
         return None
-    reshapes = [graph.find_producer(bindings[role], "Reshape") for role in ("query", "key", "value")]
-    sources = [node.input[0] for node in reshapes if node and shapes.get(node.input[0]) == shapes[name]]
-    head_shape, scale = shapes[bindings["query"]], graph.get_constant(bindings["scale"])
-    if len(sources) < 3 or head_shape[:2] != (BATCH, LENGTH) or scale is None or scale.size > 1 or not scale:
+    batch, length, head_count, head_width = shapes[bindings["by_head"]]
+    if not (isinstance(head_count, int) and isinstance(head_width, int)):
         return None
-    if shapes[name][:-1] != (BATCH, LENGTH) or not shapes[bindings["key"]] == shapes[bindings["value"]] == head_shape:
+    if shapes[name] != (batch, length, head_count * head_width) or shapes[bindings["x"]][:2] != (batch, length):
         return None
-    attributes: dict[str, Any] = {"num_heads": head_shape[2], "scale": scale.item()}
-    return graph.add_node("MultiHeadAttention", *sources, domain=RUNTIME_DOMAIN, **attributes)
+    heads = []
+    for columns in np.arange(head_count * head_width).reshape(head_count, -1):
+        query, key, value = (
+            graph.add_node("MatMul", bindings["x"], graph.add_node("Gather", bindings[role], columns, axis=1))
+            for role in ("query", "key", "value")
+        )
+        logits = graph.add_node("FusedMatMul", query, key, transB=1, alpha=scale.item(), domain=RUNTIME_DOMAIN)
+        heads.append(graph.add_node("MatMul", graph.add_node("Softmax", logits), value))
+    return graph.add_node("Concat", *heads, axis=2)
 
 
 def _gather_samples(shapes: Shapes, graph: GraphEditor, name: str) -> str | None:
     """A product of one-hot rows with the state of each subject's text is a look-up."""
-    one_hot = ("Cast", ("Equal", ("Unsqueeze", "indices", [2]), POSITIONS))
+    one_hot = ("Cast", ("Equal", ("Unsqueeze", "indices", [2]), ("Unsqueeze", ("Range", 0, "length", 1), [0])))
     bindings = graph.match(name, ("MatMul", one_hot, ("Gather", "x", "rows")), {"rows": ROWS})
     if not bindings or len(shapes[bindings["x"]]) != 3:
         return None

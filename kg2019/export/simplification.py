@@ -1,10 +1,10 @@
 """Removal of the shape and index arithmetic in the output of tf2onnx. Unmatched nodes stay unchanged."""
 
-import numpy as np
 import onnx
 
 from kg2019.export.graph_editor import LAST_AXIS, GraphEditor, get_attribute
 
+_END = 2**31 - 1
 _IS_NEGATIVE = ("Less", ("Cast", "index"), 0)
 _WRAPPED_INDEX = (
     "Add",
@@ -47,5 +47,18 @@ def _fold_slice_bounds(graph: GraphEditor, concat: onnx.NodeProto) -> None:
             continue
         starts, pads = graph.get_constant(slice_node.input[1]), graph.get_constant(pad.input[1])
         if starts is not None and pads is not None and len(slice_node.input) == 3 and pads.sum() == pads[1] + pads[4]:
-            start, end = int(starts[1]), int(starts[1] - pads.sum()) or np.iinfo(np.int32).max
+            start, end = int(starts[1]), int(starts[1] - pads.sum()) or _END
             graph.add_node("Slice", pad.output[0], [start], [end], [1], output=side)
+
+
+def match_shifted_copies(graph: GraphEditor, name: str) -> tuple[str, int]:
+    """If `name` is the input of a `DilatedConv` product of size 3, return its source and dilation, else (`name`, 0)."""
+    padded = ("Pad", "x", "pads", {"mode": b"constant"})
+    before = ("Slice", padded, [0], "end", [1])
+    bindings = graph.match(name, ("Concat", before, "x", ("Slice", padded, "start", [_END], [1]), {"axis": 2}))
+    if bindings and (pads := graph.get_constant(bindings["pads"])) is not None:
+        dilation = int(pads[1])
+        expected = {"pads": [0, dilation, 0] * 2, "start": [2 * dilation], "end": [-2 * dilation]}
+        if all(graph.match(bindings[key], value) is not None for key, value in expected.items()):
+            return bindings["x"], dilation
+    return name, 0

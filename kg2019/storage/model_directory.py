@@ -12,7 +12,8 @@ from kg2019.storage.fingerprints import compute_fingerprint
 from kg2019.text.vectors import WordVectors
 from kg2019.types import PathLike
 
-FORMAT_VERSION = 3  # from 3 on, an extractor's graphs take batches without padding, and the input `rows`
+# From 3 on, an extractor's graphs take batches without padding, and the input `rows`. From 4 on, weights are float16.
+FORMAT_VERSION = 4
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
 BUNDLED_VECTORS = PRETRAINED / "vectors.safetensors"
 CONFIG, WEIGHTS = "config.json", "weights.safetensors"

@@ -77,7 +77,7 @@ class PretrainedCheckpoint:
         for name, weight in get_named_weights(network).items():
             if name not in trained:
                 continue
-            old, new, layer = trained[name], weight.numpy(), name.partition("/")[0]
+            old, new, layer = trained[name].astype(np.float32), weight.numpy(), name.partition("/")[0]
             if layer in _PER_PREDICATE_LAYERS:
                 # New predicates keep their random initialization: a copied column would saturate at 0 and not learn.
                 for column, predicate in enumerate(predicates):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 import pytest
+import safetensors.numpy
 from support import SENTENCES
 
 import kg2019
@@ -13,11 +14,11 @@ from kg2019.config.base import MAX_WINDOW
 from kg2019.engine.backend import keras
 from kg2019.engine.backend.tensorflow import compile_runner
 from kg2019.engine.partitioning import split_network
-from kg2019.engine.weights import dump_weights
+from kg2019.engine.weights import dump_weights, load_weights
 from kg2019.export.conversion import serialize_graph
 from kg2019.export.exporter import build_graph, export_network
 from kg2019.export.quantization import quantize_graph
-from kg2019.export.subgraphs import LENGTH, SUBJECTS, probe_graph, split_subgraphs
+from kg2019.export.subgraphs import split_subgraphs
 from kg2019.inference.onnx_session import OnnxSession
 from kg2019.text.bucketing import Batch
 from kg2019.text.vocabulary import Vocabulary
@@ -37,9 +38,9 @@ def make_batch(length):
     return [(text * length)[:length] for text in SENTENCES[:7]], first, last
 
 
-def compute_pointers(scorer, length):
+def compute_pointers(scorer, length, min_probability=0):
     texts, first, last = make_batch(length)
-    subjects, state = scorer.encode(Batch(texts, length))
+    subjects, state = scorer.encode(Batch(texts, length), min_probability)
     return [*subjects, *scorer.score_objects(state, ROWS, first, last)]
 
 
@@ -88,6 +89,7 @@ def build_random_network(settings, **options):
     model = network.build_network(settings, VOCABULARY.size, 3, 0, **options)
     random = np.random.default_rng(0)
     model.set_weights([weight + random.normal(0, 0.03, weight.shape) for weight in model.get_weights()])
+    load_weights(model, dump_weights(model))
     return model
 
 
@@ -118,6 +120,16 @@ def test_probabilities_do_not_depend_on_the_batch(dishes_model, exact):
         np.testing.assert_allclose(alone_array[0], batched_array[0], atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("min_probability", [0.05, 0.4, 1])
+def test_sparse_heads_skip_only_probabilities_below_the_minimum(dishes_model, exact, min_probability):
+    scorer = kg2019.Extractor.load(dishes_model, exact=exact)._scorers[0]
+    for sparse, dense in zip(compute_pointers(scorer, 21, min_probability), compute_pointers(scorer, 21), strict=True):
+        is_skipped = (sparse == 0) & (dense > 0)
+        assert is_skipped.any() and dense[is_skipped].max() < min_probability
+        np.testing.assert_allclose(sparse[~is_skipped], dense[~is_skipped], atol=1e-6, rtol=0)
+
+
 def build_other_attention(heads, width, name):
     return lambda x, mask: keras.layers.Dense(160, "tanh")(keras.layers.LayerNormalization()(x)) * mask
 
@@ -133,26 +145,24 @@ def build_dilated_head(filters, dilated_conv=network.DilatedConv, **options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("changes", "edits", "has_priors", "attention_count", "subject_width"),
+    ("changes", "edits", "has_priors", "head_count", "is_sparse"),
     [
-        ({"subject_encoder": "lstm", "gates": False}, {"DilatedConv": build_dilated_head}, False, 2, 128),
-        ({}, {}, True, 2, 128),
-        ({"head_kernel_size": 1, "shared_attention": True}, {}, False, 1, 128),
-        ({}, {"SelfAttention": build_other_attention, "Distances": SquaredDistances}, False, 0, 3 * 256),
+        ({"subject_encoder": "lstm", "gates": False}, {}, False, 16, False),
+        ({"dilations": (1, 2, 5, 1)}, {"DilatedConv": build_dilated_head}, True, 16, True),
+        ({"head_kernel_size": 1, "shared_attention": True, "attention_heads": 2}, {}, False, 2, True),
+        ({}, {"SelfAttention": build_other_attention, "Distances": SquaredDistances}, False, 0, True),
     ],
-    ids=["lstm without gates", "priors", "tiny", "edited layers"],
+    ids=["lstm without gates", "deep with priors", "tiny", "edited layers"],
 )
 def test_other_networks_export_and_quantize_with_no_other_change(
-    monkeypatch, changes, edits, has_priors, attention_count, subject_width
+    monkeypatch, changes, edits, has_priors, head_count, is_sparse
 ):
     for name, layer in edits.items():
         monkeypatch.setattr(network, name, layer)
     model = build_random_network(replace(SMALL, **changes), distant_supervision=has_priors)
     graph, weights = build_graph(split_network(model, SUBJECT_INPUTS)), dump_weights(model)
-    assert [node.op_type for node in graph.graph.node].count("MultiHeadAttention") == attention_count
-    # Only the channels that object_conv cannot be split over are shifted and concatenated for each subject.
-    shapes = probe_graph(graph)[0].values()
-    assert max(shape[-1] for shape in shapes if shape[:-1] == (SUBJECTS, LENGTH)) == subject_width
+    op_types = [node.op_type for node in graph.graph.node]
+    assert (op_types.count("FusedMatMul"), "ScatterND" in op_types) == (head_count, is_sparse)
 
     def create_scorer(joined):
         sessions = [OnnxSession(serialize_graph(part, weights), weights) for part in split_subgraphs(joined)]
@@ -162,6 +172,8 @@ def test_other_networks_export_and_quantize_with_no_other_change(
 
     texts, first, last = make_batch(21)
     feed = VOCABULARY.inputs(texts, 21) | {"rows": ROWS, "k1": np.int32(first[:, None]), "k2": np.int32(last[:, None])}
+    if is_sparse:
+        feed["min_probability"] = np.zeros((len(texts), 1, 1), np.float32)
     if has_priors:
         feed["subject_prior"] = StubPriors.build_subject_prior(range(len(texts)), 21)
         feed["object_prior"] = StubPriors.build_object_prior(ROWS, None, 21)
@@ -171,8 +183,8 @@ def test_other_networks_export_and_quantize_with_no_other_change(
 def test_export_removes_masks_and_defers_the_object_attention(dishes_model):
     for filename in "encoder.onnx", "objects.onnx":
         op_types = [node.op_type for node in onnx.load(dishes_model / filename).graph.node]
-        assert op_types.count("MultiHeadAttention") == 1
-        assert not {"Greater", "Softmax", "Equal"} & set(op_types)
+        assert op_types.count("Softmax") == Settings().attention_heads
+        assert "Greater" not in op_types
 
 
 def test_priors_are_inputs_of_their_own_subgraph():
@@ -181,19 +193,22 @@ def test_priors_are_inputs_of_their_own_subgraph():
     assert {name for name in second.input if not name.startswith("state")} == {"k1", "k2", "object_prior"}
 
 
-def test_int8_weights_cannot_saturate_without_vnni_and_concat_runs_on_uint8(dishes_model):
+def test_int8_weights_cannot_saturate_without_vnni_and_blocks_copy_nothing(dishes_model):
     graph = onnx.load(dishes_model / "encoder.int8.onnx", load_external_data=False).graph
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    products = [node for node in graph.node if node.op_type == "MatMulIntegerToFloat"]
-    assert len(products) == 2 * 3 + 1 + 3 + 4 + 3  # blocks, words, attention, pn1 and pn2, subject_conv and pointers
-    assert all(2 * 255 * int(abs(onnx.numpy_helper.to_array(constants[n.input[1]])).max()) < 2**15 for n in products)
-    producers = {node.output[0]: node.op_type for node in graph.node}
-    assert [producers[node.input[0]] for node in products].count("Concat") == 2 * 3 + 1
+    weights = [onnx.numpy_helper.to_array(x) for x in graph.initializer if x.data_type == onnx.TensorProto.INT8]
+    assert 2**14 < 2 * 255 * max(int(abs(weight).max()) for weight in weights) < 2**15
+    op_types = [node.op_type for node in graph.node]
+    assert op_types.count("QLinearConv") == 2 * 3 + 1 + 2 + 1  # blocks, words, pn1 and pn2, subject_conv
+    assert op_types.count("QLinearSigmoid") == 3
+    assert not {"Pad", "Split"} & set(op_types)
 
 
-def test_float_weights_are_stored_once():
-    sizes = {name: entry["bytes"] for name, entry in kg2019.Extractor.open_directory(None).config["files"].items()}
-    assert sizes["encoder.onnx"] + sizes["objects.onnx"] < sizes["weights.safetensors"] / 20
+def test_weights_are_stored_once_in_float16(dishes_model):
+    weights = safetensors.numpy.load_file(dishes_model / "weights.safetensors")
+    assert {weight.dtype.name for weight in weights.values()} == {"float16"}
+    for filename in "encoder.onnx", "objects.onnx", "encoder.int8.onnx", "objects.int8.onnx":
+        tensors = onnx.load(dishes_model / filename, load_external_data=False).graph.initializer
+        assert max(len(x.raw_data) for x in tensors if x.data_type != onnx.TensorProto.INT8) < 4096
 
 
 class IdentityTask:

@@ -24,8 +24,11 @@ class Scorer(Protocol):
     def bucket_width(self) -> int:
         """Texts are padded to a multiple of this length. It is 1 for graphs that accept no padding."""
 
-    def encode(self, batch: Batch) -> tuple[Pointers, Any]:
-        """Return the subject probabilities, and the state that `score_objects` needs."""
+    def encode(self, batch: Batch, min_probability: float = 0) -> tuple[Pointers, Any]:
+        """Return the subject probabilities, and the state that `score_objects` needs.
+
+        Both methods may return 0 for a probability below `min_probability`.
+        """
 
     def score_objects(self, state: Any, rows: Indices, first: Indices, last: Indices) -> Pointers:
         """Return object probabilities for each subject i: characters first[i] to last[i] of text rows[i]."""
@@ -46,7 +49,7 @@ def decode_triples(
     scorer: Scorer, batch: Batch, predicates: Sequence[str], settings: Settings
 ) -> list[list[SpanTriple]]:
     lengths = np.array([len(text) for text in batch.texts])
-    pointers, state = scorer.encode(batch)
+    pointers, state = scorer.encode(batch, min(settings.pointer_thresholds))
     all_subjects = pair_pointers(pointers, lengths, settings, MAX_SUBJECTS)
     triples: list[list[SpanTriple]] = [[] for _ in batch.texts]
     batch_size = 2 * get_batch_size(batch.length)  # one call nearly always takes all of a batch's subjects

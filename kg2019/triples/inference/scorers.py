@@ -15,6 +15,8 @@ from kg2019.types import Arrays, Runner
 
 PARTS = ("encoder", "objects")
 SUBJECT_INPUTS = ("k1", "k2", "object_prior")  # inputs of the `objects` subgraph only
+# A member's probability below the threshold still counts in a mean, so members skip only those far below it.
+_MEMBER_THRESHOLD_FACTOR = 0.05
 
 type State = tuple[Arrays, list[CandidateTriples], int]  # encoder outputs, candidates per text, padded length
 
@@ -36,12 +38,14 @@ class NetworkScorer:
         """Whether the graphs have no masks and gather `rows` themselves, unlike Keras and formats 1 and 2."""
         return "rows" in getattr(self.run_objects, "input_names", ())
 
-    def encode(self, batch: Batch) -> tuple[Pointers, State]:
+    def encode(self, batch: Batch, min_probability: float = 0) -> tuple[Pointers, State]:
         assert not self._is_optimized or min(map(len, batch.texts)) == batch.length, "these graphs accept no padding"
         inputs, candidates = batch.compute_once(self.vocabulary.inputs), []
         if self.priors:
             candidates = list(map(self.priors.group_candidates, batch.compute_once(self.priors.base.find_candidates)))
             inputs = inputs | {"subject_prior": self.priors.build_subject_prior(candidates, batch.length)}
+        if "min_probability" in getattr(self.run_encoder, "input_names", ()):
+            inputs = inputs | {"min_probability": np.full((len(batch.texts), 1, 1), min_probability, np.float32)}
         state = self.run_encoder(inputs)
         return (state.pop("subject_start"), state.pop("subject_end")), (state, candidates, batch.length)
 
@@ -71,8 +75,10 @@ class AverageScorer:
     def bucket_width(self) -> int:
         return min(member.bucket_width for member in self.members)
 
-    def encode(self, batch: Batch) -> tuple[Pointers, list[Any]]:
-        encoded = [member.encode(batch) for member in self.members]
+    def encode(self, batch: Batch, min_probability: float = 0) -> tuple[Pointers, list[Any]]:
+        if len(self.members) > 1:
+            min_probability *= _MEMBER_THRESHOLD_FACTOR
+        encoded = [member.encode(batch, min_probability) for member in self.members]
         return _average_pointers(pointers for pointers, _ in encoded), [state for _, state in encoded]
 
     def score_objects(self, state: list[Any], rows: Indices, first: Indices, last: Indices) -> Pointers:

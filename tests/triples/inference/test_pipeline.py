@@ -47,7 +47,7 @@ def test_span_limit_keeps_highest_probabilities():
 
 def test_saturated_scores_use_bounded_memory():
     class SaturatedScorer:
-        def encode(self, batch):
+        def encode(self, batch, min_probability=0):
             return np.full((2, 1, batch.length, 1), 0.99, np.float32), batch.length
 
         def score_objects(self, length, rows, first, last):

@@ -16,7 +16,7 @@ class UnderconfidentScorer(StubScorer):
         super().__init__()
         self.scale = probability / 0.9
 
-    def encode(self, batch):
+    def encode(self, batch, min_probability=0):
         pointers, state = super().encode(batch)
         return tuple(array * self.scale for array in pointers), state
 
