@@ -3,26 +3,16 @@
 It prints the number of characters of text in that input.
 """
 
-import logging
 import runpy
 import sys
 import textwrap
 from collections.abc import Iterable
-from itertools import batched, cycle, islice
+from itertools import batched, islice
 from pathlib import Path
 from typing import Any
 
-import kg2019
-from kg2019.io.atomic import write_file
 from kg2019.io.serialization import encode_json_line
 from kg2019.io.sources import read_rows
-from kg2019.storage.fingerprints import compute_fingerprint
-from kg2019.storage.model_directory import CONFIG, KNOWLEDGE, SHARED, add_config, exclude_shared_files
-from kg2019.triples.data.dataset import prepare_dataset
-from kg2019.triples.knowledge_base import KnowledgeBase
-from kg2019.triples.settings import Settings
-
-FOLDS = 8
 
 
 def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> int:
@@ -55,31 +45,6 @@ def write_document(path: Path, texts: list[str]) -> None:
         path.write_bytes(builders["build_workbook"]({"Sheet1": sheet}))
 
 
-def write_ensemble(data: Path, output_directory: Path, row_count: int) -> None:
-    """Write FOLDS copies each of the bundled model and of a brief fine-tuning with distant supervision."""
-    schema, temporary_directory = data / "ske/all_50_schemas", output_directory.with_name("distant")
-    rows = [row.fields for row in islice(read_rows(data / "ske/train_data.json.gz"), row_count)]
-    options: dict[str, Any] = {"distant_supervision": "on", "epochs": 1, "learning_rate": 1e-5, "int8": True}
-    kg2019.train(rows[:500], temporary_directory, schema=schema, init="bundled", **options)
-    dataset = prepare_dataset(rows, None, schema, Settings(), folds=FOLDS)
-    distant = kg2019.Extractor.open_directory(temporary_directory)
-    files = {name: distant.read(name) for name in distant.config["files"]}
-    files[KNOWLEDGE] = KnowledgeBase.from_examples(dataset.examples, dataset.schema, FOLDS).stored
-    groups = {
-        "plain": kg2019.Extractor.open_directory(None).read_all_files(),
-        "distant": add_config("triples", distant.config, files),
-    }
-    members = {f"{group}-{fold + 1}": groups[group] for group in groups for fold in range(FOLDS)}
-    for name in SHARED:
-        write_file(output_directory / name, files[name])
-    for member, member_files in members.items():
-        for name, content in exclude_shared_files(member_files).items():
-            write_file(output_directory / member / name, content)
-    digests = [compute_fingerprint(kg2019.Extractor.open_directory(output_directory / x).config) for x in members]
-    config = add_config("triples", {"members": list(members), "member_sha256": digests}, {})
-    write_file(output_directory / CONFIG, config[CONFIG])
-
-
 def write_predictions(path: Path, row_count: int) -> None:
     """Write one triple per row. A fifth of the triples are distinct, and each of those has two entities of its own."""
 
@@ -92,9 +57,6 @@ def write_predictions(path: Path, row_count: int) -> None:
 
 
 def write_input(data: Path, path: Path, row_count: int) -> int:
-    if path.stem == "ensemble":
-        write_ensemble(data, path, row_count)
-        return 0
     if path.stem == "predictions":
         write_predictions(path, row_count)
         return 0
@@ -102,14 +64,12 @@ def write_input(data: Path, path: Path, row_count: int) -> int:
         texts = [row.text for row in islice(read_rows(data / "corpus/zhwiki.txt.gz"), row_count)]
         rows = [{"text": "".join(x for x in text if x.isprintable() and x <= "\uffff")} for text in texts]
     else:
-        source = data / f"ske/{'train' if path.stem == 'train' else 'dev'}_data.json.gz"
-        rows = [row.fields for row in islice(read_rows(source), row_count)]
+        rows = [row.fields for row in islice(read_rows(data / "ske/dev_data.json.gz"), row_count)]
     if path.suffix == ".jsonl":
-        return write_rows(path, islice(cycle(rows), row_count))
+        return write_rows(path, rows)
     write_document(path, texts := [" ".join(row["text"].split()) for row in rows])
     return sum(map(len, texts))
 
 
 if __name__ == "__main__":
-    logging.basicConfig(level="ERROR")
     print(write_input(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])))
