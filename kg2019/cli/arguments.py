@@ -1,6 +1,7 @@
 """Options, argument parsers and output handling that several commands share."""
 
 import argparse
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -101,3 +102,13 @@ def get_setting_overrides(options: Namespace, defaults: object) -> dict[str, Any
 def discard_stdout() -> None:
     """Redirect stdout to the null device, so that the flush at exit does not raise BrokenPipeError again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def tune_interpreter() -> None:
+    """Shorten the GIL's switch interval, and run the garbage collector less often, for the rest of the process.
+
+    An inference thread takes the GIL about 15 times per batch. By default it would wait 5 ms each time while the main
+    thread reads or writes. The collector would traverse the thousands of pending rows repeatedly.
+    """
+    sys.setswitchinterval(2e-4)
+    gc.set_threshold(200_000)

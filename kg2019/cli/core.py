@@ -16,6 +16,7 @@ from kg2019.cli.arguments import (
     get_setting_overrides,
     parse_positive_int,
     select_options,
+    tune_interpreter,
 )
 from kg2019.core_entity.settings import PRESETS as CORE_PRESETS
 from kg2019.core_entity.settings import CoreSettings
@@ -39,6 +40,7 @@ def register_command(group: Any) -> None:
 def run_predict(options: Namespace) -> None:
     """Predict each row's core entity, and write one JSON line per row."""
     inputs = get_inputs(options, "content")
+    tune_interpreter()
     recognizer = kg2019.CoreEntityRecognizer.load(options.model, options.exact, options.threads)
     recognizer.predict_files(inputs, options.out, **select_options(options, "column", "skip_bad", "scheduler", "split"))
 

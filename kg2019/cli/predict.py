@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 import kg2019
-from kg2019.cli.arguments import add_command, add_prediction_options, get_inputs, select_options
+from kg2019.cli.arguments import add_command, add_prediction_options, get_inputs, select_options, tune_interpreter
 from kg2019.triples.data.formats.output import OUTPUT_FORMATS
 
 
@@ -29,6 +29,7 @@ def register_command(group: Any) -> None:
 def run_predict(options: Namespace) -> None:
     """Extract triples, and write one JSON line for each row."""
     inputs = get_inputs(options, "text")
+    tune_interpreter()
     extractor = kg2019.Extractor.load(
         options.model, **select_options(options, "exact", "threads", "device", "threshold", "context")
     )

@@ -1,11 +1,8 @@
 """The base class of `Extractor` and `CoreEntityRecognizer`: loading, fingerprinting and pickling."""
 
-import gc
 import math
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +10,7 @@ from typing import Any, ClassVar
 
 from kg2019.inference.streaming import Chunks
 from kg2019.io.atomic import write_file
-from kg2019.parallel.process_pool import map_in_processes
+from kg2019.parallel.processes import map_in_processes
 from kg2019.storage.fingerprints import compute_fingerprint
 from kg2019.storage.model_directory import PRETRAINED, VECTORS, ModelDirectory
 from kg2019.text.vectors import WordVectors
@@ -53,12 +50,11 @@ class Predictor(ABC):
     def predict_in_parallel(self, chunks: Chunks) -> Iterator[Prediction]:
         """Like `predict_chunks`, but with many threads a long input is divided between worker processes."""
         chunks, process_count = iter(chunks), self._get_process_count()
-        with _tune_interpreter():
-            yield from self.predict_chunks(islice(chunks, _LOCAL_CHUNK_COUNT if process_count > 1 else None))
-            if process_count > 1:
-                threads = math.ceil(self._threads / process_count)
-                factory = partial(_create_chunk_predictor, type(self), self._directories, threads, self._options)
-                yield from chain.from_iterable(map_in_processes(factory, chunks, process_count))
+        yield from self.predict_chunks(islice(chunks, _LOCAL_CHUNK_COUNT if process_count > 1 else None))
+        if process_count > 1:
+            threads = math.ceil(self._threads / process_count)
+            factory = partial(_create_chunk_predictor, type(self), self._directories, threads, self._options)
+            yield from chain.from_iterable(map_in_processes(factory, chunks, process_count))
 
     def _get_process_count(self) -> int:
         if self._threads <= _THREADS_PER_PROCESS + 1 or self._options.get("device") == "gpu":
@@ -98,23 +94,6 @@ class Predictor(ABC):
         if key not in self._vocabularies:
             self._vocabularies[key] = Vocabulary(*key)
         return self._vocabularies[key]
-
-
-@contextmanager
-def _tune_interpreter() -> Iterator[None]:
-    """Shorten the GIL's switch interval, and run the garbage collector less often, within the block.
-
-    An inference thread takes the GIL about 15 times per batch. By default it would wait 5 ms each time while the main
-    thread reads or writes. The collector would traverse the thousands of pending rows repeatedly.
-    """
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
-    sys.setswitchinterval(2e-4)
-    gc.set_threshold(thresholds[0] and 200_000)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(interval)
-        gc.set_threshold(*thresholds)
 
 
 def _load_worker_predictor(
