@@ -119,12 +119,13 @@ def test_headings_rank_by_font_size_and_a_table_continues_on_the_next_page():
     header = "片名", "导演", "简介"
     first_page = [(200, 740, 20, "青禾影业"), (60, 700, 15, "作品"), *build_row(670, *header)]
     first_page += [*build_row(650, "北岸灯火", "林远舟", "一个江南小"), (260, 637, 10, "镇的故事")]
-    second_page = [*build_row(740, *header), *build_row(720, "云海", "", "剧情片"), (60, 700, 10, "以上均已上映。")]
+    second_page = [*build_row(740, *header), *build_row(720, "云海", "", "剧情"), (260, 707, 10, "爱情")]
+    second_page += [(60, 680, 10, "以上均已上映。")]
     assert [block[1:4] for block in read_blocks([first_page, second_page])] == [
         ("青禾影业", "heading", 1),
         ("作品", "heading", 2),
         ("片名：北岸灯火；导演：林远舟；简介：一个江南小镇的故事", "row", 0),
-        ("片名：云海；简介：剧情片", "row", 0),
+        ("片名：云海；简介：剧情、爱情", "row", 0),
         ("以上均已上映。", "paragraph", 0),
     ]
 

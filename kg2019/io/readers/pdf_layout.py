@@ -121,6 +121,13 @@ def _resolve_columns(runs: list[TextRun]) -> Iterator[TextRun]:
         else:
             while len(dict(rows[-1])) == 1 and len(rows) > 1:  # lines below the table
                 rows.pop()
+            # A cell's line is wrapped if no character fits between it and the next column, with the cells' padding.
+            last_edge = max(max(run.right, run.left + 7 * run.size) for run in columns[-1])
+            for column, edge in zip(
+                columns, [*(min(run.left for run in x) for x in columns[1:]), last_edge], strict=True
+            ):
+                for run in column:
+                    run.is_wrapped = run.right + 2.5 * run.size > edge
             for row in rows:
                 cells = [_join_lines([run for x, run in row if x == position]) for position in positions]
                 is_table = len(rows) > 1 and not all("：" in cell[:-1] for cell in cells if cell)  # else fields
@@ -174,16 +181,17 @@ def _mark_wraps(lines: list[TextRun]) -> list[TextRun]:
     for index, line in enumerate(lines):
         column = [x for x in lines[max(index - 3, 0) : index + 4] if abs(x.left - line.left) <= 3 * line.size]
         left, right = min(x.left for x in column), max(x.right for x in column)
-        line.is_indented = line.left > left + line.size
+        line.is_indented, line.is_wrapped = line.left > left + line.size, False
         # A sentence that ends short of the edge ends its paragraph. Otherwise, allow for a ragged right edge.
         is_terminated = ends_sentence(line.text)
         tolerance = 0.9 * line.size if is_terminated else max(2 * line.size, 0.3 * (right - left))
         if line.right >= right - tolerance and line.right - line.left >= 8 * line.size:
             full_indices.append(index)
-            if not is_terminated and index + 1 < len(lines):
-                page_left, _, page_right, _ = line.page_box
-                is_at_margin = page_right - line.right < 0.2 * (page_right - page_left)
-                evidence[index] = is_at_margin or is_mid_clause_break(line.text, lines[index + 1].text)
+            page_left, _, page_right, _ = line.page_box
+            if page_right - line.right < 0.2 * (page_right - page_left):
+                evidence[index] = True
+            elif not is_terminated and index + 1 < len(lines):
+                evidence[index] = is_mid_clause_break(line.text, lines[index + 1].text)
     for index in full_indices:
         votes = [evidence[i] for i in range(index - 3, index + 4) if i in evidence]
         lines[index].is_wrapped = evidence.get(index) or (any(votes) and 3 * sum(votes) >= len(votes))
@@ -232,4 +240,5 @@ def _build_block(lines: list[TextRun], size_counts: Counter[int]) -> Block:
 
 
 def _join_lines(lines: list[TextRun]) -> str:
-    return "".join(get_wrap_separator(x, y) + y for x, y in pairwise(["", *(line.text for line in lines)]))
+    parts = ((get_wrap_separator(x.text, y.text) if x.is_wrapped else "\n") + y.text for x, y in pairwise(lines))
+    return lines[0].text + "".join(parts) if lines else ""
