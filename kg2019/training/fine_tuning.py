@@ -94,17 +94,17 @@ class PretrainedCheckpoint:
 
 
 def load_settings[S](
-    presets: Mapping[str, S], preset: str | None, overrides: Mapping[str, Any], origin: PretrainedCheckpoint | None
+    presets: Mapping[str, S], preset: str | None, overrides: Mapping[str, Any], pretrained: PretrainedCheckpoint | None
 ) -> S:
-    """Apply `overrides` to `preset`. Without a preset, apply them to the defaults with `origin`'s architecture."""
+    """Apply `overrides` to `preset`. Without a preset, apply them to the defaults with `pretrained`'s architecture."""
     settings = load_preset(presets, "default" if preset is None else preset, overrides)
-    if not origin:
+    if not pretrained:
         return settings
     # A dropped gate is half open. That destroys the features of blocks that were trained without gate dropout.
     if "gate_dropout" not in overrides:
-        settings = apply_overrides(settings, {"gate_dropout": origin.gate_dropout})
+        settings = apply_overrides(settings, {"gate_dropout": pretrained.gate_dropout})
     inherited = {
-        x: value for x, value in origin.inherited_settings.items() if hasattr(settings, x) and x not in overrides
+        x: value for x, value in pretrained.inherited_settings.items() if hasattr(settings, x) and x not in overrides
     }
     inheriting = apply_overrides(settings, inherited)
     if preset is None:

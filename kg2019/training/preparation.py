@@ -97,19 +97,28 @@ def choose_window_size(texts: Iterable[str]) -> int:
 
 
 def build_vocabulary(
-    texts: Iterable[str], settings: CommonSettings, vectors_path: PathLike | None, origin: PretrainedCheckpoint | None
+    texts: Iterable[str],
+    settings: CommonSettings,
+    vectors_path: PathLike | None,
+    pretrained: PretrainedCheckpoint | None,
 ) -> Vocabulary:
-    """Build the vocabulary of `texts`, extending that of `origin`.
+    """Build the vocabulary of `texts`, extending that of `pretrained`.
 
-    Word vectors come from `vectors_path`, or else from `origin`, or else from the package.
+    Word vectors come from `vectors_path`, or else from `pretrained`, or else from the package.
     """
     if vectors_path and not settings.word_vectors:
         raise UserError("--vectors was given, but word_vectors is off. Omit --vectors, or set word_vectors=true.")
     vectors = None
     if settings.word_vectors:
-        vectors = read_word2vec(vectors_path) if vectors_path else (origin and origin.vectors) or load_bundled_vectors()
+        vectors = (
+            read_word2vec(vectors_path)
+            if vectors_path
+            else (pretrained and pretrained.vectors) or load_bundled_vectors()
+        )
     characters = select_frequent_characters(texts, settings.min_char_count)
-    return Vocabulary(origin.extend_characters(characters) if origin else characters, vectors, settings.segmenter)
+    return Vocabulary(
+        pretrained.extend_characters(characters) if pretrained else characters, vectors, settings.segmenter
+    )
 
 
 def log_word_coverage(vocabulary: Vocabulary, examples: Sequence[HasText]) -> None:
@@ -124,11 +133,11 @@ def log_word_coverage(vocabulary: Vocabulary, examples: Sequence[HasText]) -> No
 
 
 def compute_run_fingerprints(
-    settings: Any, data: Any, vocabulary: Vocabulary, origin: PretrainedCheckpoint | None
+    settings: Any, data: Any, vocabulary: Vocabulary, pretrained: PretrainedCheckpoint | None
 ) -> dict[str, str]:
     """Return the fingerprints that a resumed run must match, causes before their effects."""
     parts = {
-        "starting model": origin.weights if origin else b"",
+        "starting model": pretrained.weights if pretrained else b"",
         "settings": settings,
         "data": data,
         "word vectors": vocabulary.vectors.stored if vocabulary.vectors else b"",

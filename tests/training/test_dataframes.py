@@ -29,7 +29,7 @@ def test_dataframes_give_the_same_task_as_a_file_and_a_list(tmp_path, monkeypatc
     def compute_data_digest(data, texts):
         with pytest.raises(TrainingStartedError) as started:
             train(data, tmp_path / "model", word_vectors=False, **{option: texts})
-        return started.value.args[0].history["data_sha256"]
+        return started.value.args[0].training_metadata["data_sha256"]
 
     texts = [{"text": "今天没有下雨。"}]
     expected = compute_data_digest(path, texts)

@@ -33,9 +33,9 @@ def backbone(tmp_path_factory):
     return PretrainedCheckpoint.load(path, "triples")
 
 
-def list_copied_layers(origin, network, predicates=()):
-    origin.with_vectors(origin.vectors).copy_into(network, predicates)
-    stored, weights = safetensors.numpy.load(origin.weights), get_named_weights(network)
+def list_copied_layers(pretrained, network, predicates=()):
+    pretrained.with_vectors(pretrained.vectors).copy_into(network, predicates)
+    stored, weights = safetensors.numpy.load(pretrained.weights), get_named_weights(network)
     kernels = [name for name in stored if name in weights and "/0." in name]
     return {name.partition("/")[0] for name in kernels if np.array_equal(stored[name], weights[name])}
 
@@ -49,18 +49,20 @@ def test_backbone_initializes_both_systems(backbone):
 
 
 def test_recognizer_initializes_an_extractor():
-    origin = PretrainedCheckpoint.load(CoreEntityRecognizer.open_directory(None).path, "triples")
+    pretrained = PretrainedCheckpoint.load(CoreEntityRecognizer.open_directory(None).path, "triples")
     network = build_network(
-        load_settings(PRESETS, None, {}, origin), len(origin.characters) + 2, 3, origin.vectors.width
+        load_settings(PRESETS, None, {}, pretrained), len(pretrained.characters) + 2, 3, pretrained.vectors.width
     )
-    assert list_copied_layers(origin, network) >= {"char_embedding", "word_projection", "dgcnn_5"}
+    assert list_copied_layers(pretrained, network) >= {"char_embedding", "word_projection", "dgcnn_5"}
 
 
 def test_head_with_another_kernel_size_is_not_copied():
-    origin = PretrainedCheckpoint.load("bundled", "triples")
-    settings = load_settings(PRESETS, None, {"dilations": "1", "head_kernel_size": 1}, origin)
-    network = build_network(settings, len(origin.characters) + 2, len(origin.predicates), origin.vectors.width)
-    copied = list_copied_layers(origin, network, origin.predicates)
+    pretrained = PretrainedCheckpoint.load("bundled", "triples")
+    settings = load_settings(PRESETS, None, {"dilations": "1", "head_kernel_size": 1}, pretrained)
+    network = build_network(
+        settings, len(pretrained.characters) + 2, len(pretrained.predicates), pretrained.vectors.width
+    )
+    copied = list_copied_layers(pretrained, network, pretrained.predicates)
     assert "object_start" in copied
     assert "object_conv" not in copied
 

@@ -27,9 +27,9 @@ class CoreTask(Task[CoreSettings, Example]):
 
     validation: Sequence[Record]
     is_held_out: bool
-    history: dict[str, Any]  # stored under "training" in the config
+    training_metadata: dict[str, Any]  # stored under "training" in the config
     starting_weights: bytes | None = None
-    origin: PretrainedCheckpoint | None = None
+    pretrained: PretrainedCheckpoint | None = None
 
     @property
     def method(self) -> Method:
@@ -50,8 +50,8 @@ class CoreTask(Task[CoreSettings, Example]):
 
         if self.starting_weights:
             load_weights(network, self.starting_weights)
-        elif self.origin:
-            self.origin.copy_into(network)
+        elif self.pretrained:
+            self.pretrained.copy_into(network)
 
     def augment_example(self, example: Example, random: Random) -> Example:
         return self._augmenter(example, random)
@@ -81,7 +81,7 @@ class CoreTask(Task[CoreSettings, Example]):
         return self.is_held_out * len(self.validation)
 
     def describe_model(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        return {"training": {"validation_rows": len(self.validation)} | self.history}, {}
+        return {"training": {"validation_rows": len(self.validation)} | self.training_metadata}, {}
 
     @cached_property
     def _augmenter(self) -> Augmenter:

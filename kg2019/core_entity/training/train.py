@@ -77,11 +77,11 @@ def train_core(
     require_module("keras", "Training")
     if is_empty_source(data):
         raise UserError("There is nothing to train on. Give labelled rows as TRAIN.")
-    origin = None if init is None else PretrainedCheckpoint.load(init, CoreEntityRecognizer.kind)
+    pretrained = None if init is None else PretrainedCheckpoint.load(init, CoreEntityRecognizer.kind)
 
     with log_to_stderr(), limit_core_count(threads), open_run_directory(out, export_best) as run:
-        requested = load_settings(PRESETS, preset, settings, origin)
-        _check_method_settings(requested, bool(origin))
+        requested = load_settings(PRESETS, preset, settings, pretrained)
+        _check_method_settings(requested, bool(pretrained))
         records, problems = read_usable_records(data)
         if (dev_records := None if dev is None else list(read_records(dev))) == []:
             raise UserError("The validation data has no rows. Add labelled rows, or omit --dev.")
@@ -100,7 +100,7 @@ def train_core(
             # The 2016 methods have no vector for a word outside this corpus, so it includes the validation texts.
             validation_texts = [prepare_text(record.text, resolved.normalize).text for record in validation]
             vectors = _train_word_vectors(run, corpus + validation_texts, resolved)
-        vocabulary = build_vocabulary(corpus, resolved, vectors, origin)
+        vocabulary = build_vocabulary(corpus, resolved, vectors, pretrained)
         method = create_method(resolved, vocabulary)
         examples = [
             example
@@ -111,10 +111,12 @@ def train_core(
             raise UserError("No label can be trained on: each is longer than a window. Label shorter entities.")
 
         data_digest = compute_fingerprint([examples, [record[1:] for record in validation], texts])
-        run.verify_fingerprints(compute_run_fingerprints(asdict(requested), data_digest, vocabulary, origin))
-        history = {"data_sha256": data_digest, "unlabelled_rows": len(texts), "fine_tuned": bool(origin)}
-        origin = origin and origin.with_vectors(vocabulary.vectors)
-        task = CoreTask(resolved, vocabulary, examples, validation, is_held_out, history, origin=origin)
+        run.verify_fingerprints(compute_run_fingerprints(asdict(requested), data_digest, vocabulary, pretrained))
+        training_metadata = {"data_sha256": data_digest, "unlabelled_rows": len(texts), "fine_tuned": bool(pretrained)}
+        pretrained = pretrained and pretrained.with_vectors(vocabulary.vectors)
+        task = CoreTask(
+            resolved, vocabulary, examples, validation, is_held_out, training_metadata, pretrained=pretrained
+        )
         report_files = {"label-problems.txt": encode_utf8("\n".join([*problems, ""]))} if problems else {}
         if texts and resolved.method == "tagger":
             train_rounds(run, task, texts, report_files)

@@ -85,7 +85,7 @@ def train_ensemble(
         "members": list(members),
         "member_sha256": [compute_fingerprint(Extractor.open_directory(path).config) for path in member_paths],
         "scores": scores,
-        "training": vars(recipe) | {"vote": vote_summary} | base_task.history,
+        "training": vars(recipe) | {"vote": vote_summary} | base_task.training_metadata,
     }
     run.publish(add_config(Extractor.kind, config, shared_files) | report_files, members)
     if dataset.is_held_out:

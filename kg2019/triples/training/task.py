@@ -40,9 +40,9 @@ class TripleTask(Task[Settings, Example]):
     schema: Schema
     validation: Sequence[Record]
     is_held_out: bool
-    history: dict[str, Any]  # stored under "training" in the config
+    training_metadata: dict[str, Any]  # stored under "training" in the config
     priors: Priors | None = None
-    origin: PretrainedCheckpoint | None = None
+    pretrained: PretrainedCheckpoint | None = None
 
     @property
     def second_stage_repeats(self) -> int:
@@ -60,8 +60,8 @@ class TripleTask(Task[Settings, Example]):
         return compute_pointer_loss
 
     def initialize_weights(self, network: Any) -> None:
-        if self.origin:
-            self.origin.copy_into(network, list(self.schema))
+        if self.pretrained:
+            self.pretrained.copy_into(network, list(self.schema))
 
     def augment_example(self, example: Example, random: Random) -> Example:
         return self._augmenter(example, random)
@@ -105,7 +105,7 @@ class TripleTask(Task[Settings, Example]):
             "schema": serialize_schema(self.schema)[: -len(TOPIC_PREDICATES) if marks_topics else None],
             "marks_topics": marks_topics,
             "distant_supervision": bool(self.priors),
-            "training": {"validation_rows": len(self.validation)} | self.history,
+            "training": {"validation_rows": len(self.validation)} | self.training_metadata,
         }
         if not self.priors:
             return config, {}

@@ -87,8 +87,8 @@ def train(
     teachers = [] if teacher is None else list(map(Extractor.open_directory, to_path_list(teacher)))
     if teachers and unlabelled is None:
         raise UserError("--teacher needs text to label. Give --unlabelled FILE too.")
-    origin = None if init is None else PretrainedCheckpoint.load(init, Extractor.kind)
-    if keep_predicates and not (origin and origin.predicates):
+    pretrained = None if init is None else PretrainedCheckpoint.load(init, Extractor.kind)
+    if keep_predicates and not (pretrained and pretrained.predicates):
         raise UserError("--keep-predicates needs an extractor whose predicates to keep. Give one as --init.")
     if keep_predicates and (vectors or recipe != Recipe()):
         raise UserError("--keep-predicates cannot be combined with --vectors, --folds or --distant-supervision.")
@@ -99,7 +99,7 @@ def train(
         open_run_directory(out, export_best) as run,
         connect_cluster(scheduler) as cluster,
     ):
-        requested = load_settings(PRESETS, preset, settings, origin)
+        requested = load_settings(PRESETS, preset, settings, pretrained)
         dataset = prepare_dataset(() if data is None else data, dev, schema, requested, negatives, folds, pseudo_labels)
         examples = dataset.examples + dataset.soft_examples
         if teacher_paths := [directory.path for directory in teachers]:
@@ -108,24 +108,24 @@ def train(
         if unlabelled is not None and not unlabelled_examples:
             raise UserError("--unlabelled holds no text that is new. Give other text, or omit it.")
         vocabulary = build_vocabulary(
-            (x.text for x in chain(examples, unlabelled_examples)), requested, vectors, origin
+            (x.text for x in chain(examples, unlabelled_examples)), requested, vectors, pretrained
         )
         log_word_coverage(vocabulary, examples)
         options = asdict(requested), asdict(recipe), [directory.config for directory in teachers]
         run.verify_fingerprints(
-            compute_run_fingerprints(options, [dataset.fingerprint, unlabelled_examples], vocabulary, origin)
+            compute_run_fingerprints(options, [dataset.fingerprint, unlabelled_examples], vocabulary, pretrained)
         )
 
-        history = {
+        training_metadata = {
             "data_sha256": dataset.fingerprint,
             "unlabelled_examples": len(unlabelled_examples),
-            "fine_tuned": bool(origin),
+            "fine_tuned": bool(pretrained),
             "pseudo_labelled_examples": len(dataset.soft_examples),
         }
         task = TripleTask(
             *(dataset.settings, vocabulary, examples, dataset.schema, dataset.validation, dataset.is_held_out),
-            history,
-            origin=origin and origin.with_vectors(vocabulary.vectors),
+            training_metadata,
+            pretrained=pretrained and pretrained.with_vectors(vocabulary.vectors),
         )
         diagnostics = dataset.diagnostics
         report_files = {"label-problems.txt": encode_utf8(diagnostics.summary() + "\n")} if diagnostics.problems else {}

@@ -23,13 +23,13 @@ from kg2019.triples.training.pseudo_labels import add_pseudo_labels, read_unlabe
 
 
 def test_fine_tuning_copies_compatible_weights(dishes_model):
-    origin = PretrainedCheckpoint.load(dishes_model, "triples")
+    pretrained = PretrainedCheckpoint.load(dishes_model, "triples")
     old = kg2019.Extractor.load(dishes_model).keras_model()
-    characters = origin.extend_characters("菜龘")
-    assert characters == origin.characters + "龘"
+    characters = pretrained.extend_characters("菜龘")
+    assert characters == pretrained.characters + "龘"
     new = build_network(Settings(dilations=(1, 2, 5)), len(characters) + 2, 2, 128, distant_supervision=True)
     initial_kernel = new.get_layer("object_start").get_weights()[0]
-    origin.copy_into(new, ["新", "主料"])
+    pretrained.copy_into(new, ["新", "主料"])
 
     def get_kernels(name):
         return (model.get_layer(name).get_weights()[0] for model in (old, new))
@@ -41,8 +41,8 @@ def test_fine_tuning_copies_compatible_weights(dishes_model):
     assert np.array_equal(after, np.stack([initial_kernel[:, 0], before[:, 1]], axis=1))
     before, after = get_kernels("object_conv")
     assert np.array_equal(before, after[:, :-6]) and not after[:, -6:].any()
-    assert b"word_projection" in origin.with_vectors(origin.vectors).weights
-    assert b"word_projection" not in origin.with_vectors(None).weights
+    assert b"word_projection" in pretrained.with_vectors(pretrained.vectors).weights
+    assert b"word_projection" not in pretrained.with_vectors(None).weights
 
 
 def test_pseudo_labels_extend_partial_labels_and_exclude_validation_texts():
