@@ -32,10 +32,11 @@ _SHORT_LINE = re.compile(r"[^，。！？；]{0,49}[^，。！？；：:,.;!?、
 _NAME = re.compile(r"[^\s\d]{1,8}|《[^》]+》")
 _UNMARKED_HEADING = re.compile(r"[^\s\d]{1,20}|《[^》]+》\S{0,8}")
 _HEADER_CELL = re.compile(r"(?!\d)[^，。《》]{0,20}")
+_ROLE = re.compile(".{0,5}(?:导演|主演|编剧|作者|歌手|创始人|董事长)")  # an attribute name that can also be a value
 # Common attribute names, which show whether a table has its keys in a row or in a column.
 _ATTRIBUTE = re.compile(
     r".*：|.{0,5}(?:[姓文本别原片书曲剧]名|[名简全]称|性别|民族|[国祖]籍|籍贯|日期|时间|年[月份龄]|[生产在]地|地[点址区]|职[业务位]"
-    r"|导演|主演|编剧|作[者词曲品]|歌手|类[型别]|电话|资本|[院学]校|学历|专业|面积|人口|出版社|创始人|董事长|总部|身高|角色|备注)"
+    rf"|作[词曲品]|类[型别]|电话|资本|[院学]校|学历|专业|单位|关系|面积|人口|总部|身高|角色|备注)|出版社|{_ROLE.pattern}"
 )
 
 
@@ -203,12 +204,14 @@ def _format_record(header: list[str], row: list[str]) -> str:
 
 def _is_header(cells: list[str], following_rows: list[list[str]], is_expected: bool) -> bool:
     """Return whether `cells` name the columns below. Past the first row (`is_expected`), most must be attributes."""
-    if not following_rows or not all(map(_HEADER_CELL.fullmatch, cells)):
+    if not all(map(_HEADER_CELL.fullmatch, cells)):
         return False
-    if len(cells) > 2 and any(map(is_attribute, cells[1::2])) and any(map(is_attribute, cells[::2])):
-        return is_expected or 2 * sum(map(is_attribute, cells)) >= len(cells) > len(following_rows[0]) - 2
+    is_key = [is_attribute(cell) and not _ROLE.fullmatch(cell) for cell in cells]
+    if len(cells) > 2 and any(is_key[1::2]) and any(is_key[::2]):
+        return is_expected or 2 * sum(is_key) > len(cells)
     has_key_column = any(is_attribute(x[0].rstrip("：")) for x in following_rows if len(x) > 1 and x[0] != cells[0])
-    return is_expected and not cells[0].endswith("：") and (not has_key_column or len(cells) == 3)
+    is_field = cells[0].endswith("：") or not following_rows or (has_key_column and len(cells) != 3)
+    return is_expected and not is_field
 
 
 def is_attribute(text: str) -> bool:

@@ -11,7 +11,7 @@ MAX_NESTING = 100  # the parser drops deeper text
 _GUARD = "\ufdd0"  # a noncharacter, which the parser treats as a letter; it is removed after rendering
 _TAG = re.compile(r"<(/?)([a-z][a-z0-9-]*+)((?:\s[^<>]*+)?)>", re.IGNORECASE)
 _RAW_TEXT_TAGS = {"script", "style", "textarea", "title"}
-_FRONT_MATTER = re.compile(r"\A---\n((?:[\w-]+:.*\n(?:[ -] .*\n)*)+)---$", re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\A--- *\n((?:[\w-]+:.*\n(?:[ -] .*\n)*)+)--- *$", re.MULTILINE)
 _FOOTNOTE_LABEL = re.compile(r"\[\^[^\[\]\s]+\]")
 _GUARDED_POSITION = re.compile(
     r"(?<=\*)(?=[^\w\s!-~])|(?<=[^\w\s!-~])(?=\*)"  # CommonMark takes the asterisks of **《三体》**是 as literal
