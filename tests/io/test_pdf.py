@@ -106,6 +106,11 @@ def test_paragraphs_continue_across_lines_columns_pages_and_batches(column_count
     assert str(blocks[0].location) == "in.pdf, page 1"
 
 
+def test_page_number_next_to_the_body_does_not_split_a_sentence():
+    first_page = [(60, 56, 10, BOOKSHOP[:19]), (60, 40, 10, BOOKSHOP[19:38]), (500, 24, 8, "1/2")]
+    assert [block.text for block in read_blocks([first_page, [(60, 740, 10, BOOKSHOP[38:])]])] == [BOOKSHOP]
+
+
 def test_lines_of_equal_length_stay_apart():
     texts = ["林远舟毕业于复旦大学", "许知夏出生于江苏南京", "陈默然出生于浙江杭州"]
     blocks = read_blocks([[(60, 700 - 16 * index, 10, text) for index, text in enumerate(texts)]])

@@ -77,7 +77,9 @@ def _read_lines(batches: Iterable[list[list[TextRun]]], size_counts: Counter[int
 
 
 def _is_page_number(line: TextRun) -> bool:
-    return line.is_isolated and line.measure_edge_distance() < 0.15 and bool(_PAGE_NUMBER.fullmatch(line.text))
+    return bool(_PAGE_NUMBER.fullmatch(line.text)) and line.measure_edge_distance() < (
+        0.15 if line.is_isolated else 0.06
+    )
 
 
 def _merge_runs(runs: list[TextRun]) -> list[TextRun]:
@@ -123,9 +125,8 @@ def _resolve_columns(runs: list[TextRun]) -> Iterator[TextRun]:
                 rows.pop()
             # A cell's line is wrapped if no character fits between it and the next column, with the cells' padding.
             last_edge = max(max(run.right, run.left + 7 * run.size) for run in columns[-1])
-            for column, edge in zip(
-                columns, [*(min(run.left for run in x) for x in columns[1:]), last_edge], strict=True
-            ):
+            edges = [*(min(run.left for run in column) for column in columns[1:]), last_edge]
+            for column, edge in zip(columns, edges, strict=True):
                 for run in column:
                     run.is_wrapped = run.right + 2.5 * run.size > edge
             for row in rows:
