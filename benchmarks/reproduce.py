@@ -7,7 +7,7 @@ The last two columns split the gold and the predicted triples by whether train.j
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
@@ -17,7 +17,7 @@ from kg2019.triples.data.formats import read_records
 from kg2019.triples.evaluation.metrics import score_records
 from kg2019.triples.inference.extractor import Device
 from kg2019.triples.knowledge_base import KnowledgeBase
-from kg2019.triples.types import get_triple_key
+from kg2019.triples.types import Label, Triple, get_triple_key
 
 HEADER = "| system | precision | recall | F1 | F1, training triples | F1, other triples |\n|---|--:|--:|--:|--:|--:|"
 
@@ -38,14 +38,13 @@ class DevSet:
         predictions = list(extractor.extract_many(record.text for record in self._records))
         scores = score_records(self._records, predictions)
         columns = [scores["precision"], scores["recall"], scores["f1"]]
-        for is_training_triple in True, False:
-            gold, predicted = (
-                [[x for x in row if (get_triple_key(x) in self._training_keys) == is_training_triple] for row in rows]
-                for rows in ([record.labels for record in self._records], predictions)
-            )
-            records = [record._replace(labels=labels) for record, labels in zip(self._records, gold, strict=True)]
-            columns.append(score_records(records, predicted)["f1"])
+        for is_in_training in True, False:
+            records = [x._replace(labels=self._select_triples(x.labels, is_in_training)) for x in self._records]
+            columns.append(score_records(records, (self._select_triples(x, is_in_training) for x in predictions))["f1"])
         return columns
+
+    def _select_triples[T: Label | Triple](self, triples: Iterable[T], is_in_training: bool) -> list[T]:
+        return [triple for triple in triples if (get_triple_key(triple) in self._training_keys) == is_in_training]
 
 
 def score_parts(dev_set: DevSet, model_path: Path) -> Iterator[tuple[str, list[float]]]:

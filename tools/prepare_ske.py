@@ -10,7 +10,7 @@ import gzip
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +32,8 @@ OFFICIAL_NAMES = {
 def list_files(path: SourceFile) -> Iterator[SourceFile]:
     """Yield the files below `path`, including the members of zip archives."""
     if path.is_dir():
-        for child in sorted(path.iterdir(), key=str):
+        children: Iterable[SourceFile] = path.iterdir()
+        for child in sorted(children, key=str):
             if not child.name.startswith("."):
                 yield from list_files(child)
     elif path.name.lower().endswith(".zip"):
