@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 import tomllib
+import venv
 from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
 from packaging.requirements import Requirement
-from support import DISHES, MINIMAL_SETTINGS, ROOT, SAMPLE_TEXT, SAMPLE_TRIPLE, parse_rows
+from support import DISHES, MINIMAL_SETTINGS, ROOT, SAMPLE_TEXT, SAMPLE_TRIPLE, parse_rows, start_server
 
 TRAINING_PACKAGES = {"keras", "onnx", "tensorflow", "tf2onnx"}
 MAX_WHEEL_BYTES, MAX_LIGHT_INSTALL_BYTES = 45e6, 250e6
@@ -24,6 +25,12 @@ sys.addaudithook(reject_network)
 from kg2019.cli import main
 main()
 """
+USE_CLUSTER = """
+import sys, distributed, kg2019
+
+with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", dashboard_address=None) as cluster:
+    kg2019.Extractor.load().predict_files([{"text": sys.argv[1]}], "-", scheduler=cluster.scheduler_address)
+"""
 
 
 def check_output(*command, **options):
@@ -33,23 +40,23 @@ def check_output(*command, **options):
 
 
 class Environment:
-    """An empty virtual environment, and a clone of the repository to install into it."""
+    """An empty virtual environment. With `base`, it also sees that environment's packages, and has no pip."""
 
-    def __init__(self, root):
-        self.clone, self.venv, working_directory = root / "clone", root / "venv", root / "工作 目录"
-        self.program = self.venv / "bin/kg2019"
+    def __init__(self, root, base=None):
+        self.venv, working_directory = root / "venv", root / "工作 目录"
+        self.program, self.python = self.venv / "bin/kg2019", self.venv / "bin/python"
         self.isolation = {"cwd": working_directory, "env": {"PATH": str(self.venv / "bin"), "HOME": "/dev/null"}}
-        working_directory.mkdir()
-        check_output("git", "clone", "--quiet", ROOT, self.clone)
-        check_output(sys.executable, "-m", "venv", self.venv)
+        working_directory.mkdir(parents=True)
+        venv.create(self.venv, symlinks=True, with_pip=not base)
+        (self.site_packages,) = self.venv.glob("lib/*/site-packages")
+        if base:
+            (self.site_packages / "base.pth").write_text(str(base.site_packages))
 
     def install(self, *arguments):
-        check_output(
-            self.venv / "bin/pip", "install", "--no-compile", "--only-binary=:all:", *arguments, cwd=self.clone
-        )
+        check_output(self.python, "-m", "pip", "install", "--no-compile", "--only-binary=:all:", *arguments, cwd=ROOT)
 
     def run_offline(self, *arguments):
-        return check_output(self.venv / "bin/python", "-c", NO_NETWORK, *arguments, **self.isolation)
+        return check_output(self.python, "-c", NO_NETWORK, *arguments, **self.isolation)
 
 
 def test_predict_group_is_dependencies_and_server_extra_without_training_packages():
@@ -62,7 +69,7 @@ def test_predict_group_is_dependencies_and_server_extra_without_training_package
 @pytest.mark.slow
 def test_light_install_from_wheel_predicts_and_serves_within_size_limit(tmp_path):
     environment = Environment(tmp_path)
-    check_output(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, environment.clone)
+    check_output(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{ROOT.as_uri()}")
     (wheel,) = tmp_path.glob("*.whl")
     assert wheel.stat().st_size < MAX_WHEEL_BYTES
     environment.install("--group", "predict")
@@ -85,16 +92,14 @@ def test_light_install_from_wheel_predicts_and_serves_within_size_limit(tmp_path
     rows = parse_rows(environment.run_offline("predict", *documents))
     assert all(any(path.name in row["source"] and row["spo_list"] for row in rows) for path in documents)
 
-    options = {"stderr": subprocess.PIPE, "encoding": "utf-8", **environment.isolation}
-    with subprocess.Popen([environment.program, "serve", "--port", "0"], **options) as server:
-        try:
-            port = int(server.stderr.readline().rpartition(":")[2])
-            with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-                connection.request("POST", "/extract", json.dumps({"texts": [SAMPLE_TEXT]}))
-                assert json.load(connection.getresponse()) == {"results": [expected]}
-        finally:
-            server.kill()
+    with (
+        start_server([environment.program], **environment.isolation) as (_, port),
+        closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection,
+    ):
+        connection.request("POST", "/extract?render", json.dumps({"texts": [SAMPLE_TEXT]}))
+        assert json.load(connection.getresponse())["results"] == [expected]
 
+    options = {"stderr": subprocess.PIPE, "encoding": "utf-8", **environment.isolation}
     for arguments in ["train", DISHES, "--out", "model"], ["predict", DISHES, "--device", "gpu"]:
         result = subprocess.run([environment.program, *arguments], check=False, **options)
         assert (result.returncode, len(result.stderr.splitlines())) == (1, 1), result.stderr
@@ -107,9 +112,26 @@ def test_light_install_from_wheel_predicts_and_serves_within_size_limit(tmp_path
 
 
 @pytest.mark.slow
-def test_full_install_from_git_trains_offline(tmp_path):
-    environment = Environment(tmp_path)
-    environment.install(f"git+{environment.clone.as_uri()}")
+def test_full_install_from_git_trains_offline_and_each_extra_works_alone(tmp_path):
+    """Each extra is installed over the one full install, which saves installing TensorFlow again.
+
+    The light install tests `server`. `gpu`, `hanlp` and `vectors` need a GPU, a download and a compiler.
+    """
+    base = Environment(tmp_path / "base")
+    base.install(f"git+{ROOT.as_uri()}")
     settings = (f"--set={name}={value}" for name, value in (MINIMAL_SETTINGS | {"word_vectors": True}).items())
-    environment.run_offline("train", DISHES, "--out", "model", "--epochs", 1, *settings)
-    assert len(parse_rows(environment.run_offline("predict", DISHES, "--model", "model"))) == 40
+    training_arguments = "train", DISHES, "--out", "model", "--epochs", 1, *settings
+    base.run_offline(*training_arguments)
+    assert len(parse_rows(base.run_offline("predict", DISHES, "--model", "model"))) == 40
+
+    jax, cluster, notebooks = (Environment(tmp_path / name, base) for name in ("jax", "cluster", "notebooks"))
+    jax.install("kg2019[jax]")
+    jax.isolation["env"]["KERAS_BACKEND"] = "jax"
+    jax.run_offline(*training_arguments)
+
+    cluster.install("kg2019[cluster]")
+    (row,) = parse_rows(check_output(cluster.python, "-c", USE_CLUSTER, SAMPLE_TEXT, **cluster.isolation))
+    assert row["spo_list"]
+
+    notebooks.install("kg2019[notebooks]")
+    check_output(notebooks.python, "-c", "import ipykernel.kernelapp, matplotlib.pyplot", **notebooks.isolation)

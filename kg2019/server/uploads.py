@@ -2,20 +2,21 @@
 
 import asyncio
 import json
+import logging
 import os
-import pickle
 import queue
-import sys
-from contextlib import suppress
+import threading
+from functools import partial
+from logging.handlers import BufferingHandler
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from kg2019 import Extractor, UserError
+from kg2019.parallel.processes import call_in_process
+from kg2019.utils.resources import get_core_count
 
 MAX_QUEUED_FILES, MAX_OUTPUT_BYTES, FILE_TIMEOUT_SECONDS = 8, 32 * 2**20, 120
-_MAX_MESSAGE_BYTES = 10_000
-_REMEDY = "Run `kg2019 predict` on the file."
 
 
 class UploadQueue:
@@ -29,63 +30,36 @@ class UploadQueue:
         if self._length >= MAX_QUEUED_FILES:
             raise queue.Full
         self._length += 1
+        cancellation = threading.Event()
         try:
             async with self._lock, asyncio.timeout(FILE_TIMEOUT_SECONDS):
-                with TemporaryDirectory(prefix="kg2019-") as directory:
-                    return await self._run_process(_store_file(directory, name, content))
+                return await asyncio.to_thread(self._run_process, name, content, cancellation)
         except TimeoutError:
-            raise UserError(f"{name} takes over {FILE_TIMEOUT_SECONDS} s. {_REMEDY}") from None
+            raise UserError(f"{name} takes over {FILE_TIMEOUT_SECONDS} s. Run `kg2019 predict` on it.") from None
         finally:
+            cancellation.set()
             self._length -= 1
 
-    async def _run_process(self, path: Path) -> dict[str, Any]:
-        prefix = f"{path.parent}{os.sep}"
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"}
-        with TemporaryFile() as stdin, TemporaryFile() as stderr:
-            pickle.dump((self._extractor, path), stdin)
-            stdin.seek(0)
-            process = await asyncio.create_subprocess_exec(
-                sys.executable,
-                "-Pm",
-                __name__,
-                stdin=stdin,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=stderr,
-                env=environment,
-            )
+    def _run_process(self, name: str, content: bytearray, cancellation: threading.Event) -> dict[str, Any]:
+        with TemporaryDirectory() as input_directory, TemporaryDirectory() as output_directory:
+            path, output = Path(input_directory, os.path.basename(name)), Path(output_directory, "rows.jsonl")
+            prefix = input_directory + os.sep  # removed from sources and messages
             try:
-                assert process.stdout
-                await process.stdout.readexactly(MAX_OUTPUT_BYTES + 1)
-                raise UserError(f"The results of {path.name} exceed {MAX_OUTPUT_BYTES:,} bytes. {_REMEDY}")
-            except asyncio.IncompleteReadError as end_of_file:
-                output, status = end_of_file.partial, await process.wait()
-            finally:
-                with suppress(ProcessLookupError):
-                    process.kill()
-                await process.communicate()
-            stderr.seek(0)
-            messages = stderr.read(_MAX_MESSAGE_BYTES).decode(errors="replace").replace(prefix, "").splitlines()
-        if status:
-            raise UserError(messages[-1] if messages else f"Reading {path.name} failed with exit status {status}.")
-        rows = await asyncio.to_thread(lambda: list(map(json.loads, output.splitlines())))
+                path.write_bytes(content)  # the name selects the reader, and can be the document's topic
+                call = partial(_predict_and_get_warnings, self._extractor, path, output)
+                warnings = call_in_process("Upload", call, get_core_count(), cancellation.is_set)
+            except (OSError, ValueError) as error:
+                raise UserError(str(error).replace(prefix, "")) from None
+            if output.stat().st_size > MAX_OUTPUT_BYTES:
+                raise UserError(f"The rows of {name} exceed {MAX_OUTPUT_BYTES:,} bytes. Run `kg2019 predict` on it.")
+            rows = list(map(json.loads, output.read_bytes().splitlines()))
         for row in rows:
             if isinstance(row.get("source"), str):
                 row["source"] = row["source"].removeprefix(prefix)
-        return {"results": rows, "warnings": messages}
+        return {"results": rows, "warnings": [warning.replace(prefix, "") for warning in warnings]}
 
 
-def _store_file(directory: str, name: str, content: bytearray) -> Path:
-    """The name selects the reader, and can be the document's topic."""
-    if (path := Path(directory, name)).name == name:
-        with suppress(OSError, ValueError):
-            path.write_bytes(content)
-            return path
-    raise UserError(f"Cannot store a file named {name[:100]!r}. Rename it.")
-
-
-if __name__ == "__main__":
-    extractor, input_path = pickle.load(sys.stdin.buffer)  # written by the parent process
-    try:
-        extractor.predict_files(input_path, "-")
-    except UserError as error:
-        sys.exit(str(error))
+def _predict_and_get_warnings(extractor: Extractor, path: Path, output: Path) -> list[str]:
+    logging.getLogger("kg2019").handlers = [handler := BufferingHandler(capacity=1000)]
+    extractor.predict_files(path, output)
+    return [record.getMessage() for record in handler.buffer if record.levelno >= logging.WARNING]

@@ -105,7 +105,7 @@ def test_errors_appear_in_place_and_keep_the_text(page):
     page.evaluate(DROP_FILE, ["a.txt", [], 9 * 2**20])
     expect(page.locator("#error")).to_contain_text("8 MiB")
     page.set_input_files("#file", {"name": "a.pdf", "mimeType": "application/pdf", "buffer": b"x"})
-    expect(page.locator("#error")).to_contain_text("422) a.pdf")
+    expect(page.locator("#error")).to_contain_text("a.pdf: ")
     assert page.input_value("#text") == SAMPLE_TEXT
 
 

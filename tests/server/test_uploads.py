@@ -7,6 +7,7 @@ import pytest
 from support import SAMPLE_TEXT
 
 from kg2019 import UserError
+from kg2019.parallel import processes
 from kg2019.server import uploads
 
 CONTENT = f"{SAMPLE_TEXT}\n".encode()
@@ -22,23 +23,23 @@ def test_exceeded_limit_raises_user_error(bundled, monkeypatch, limit, message):
 
 
 def test_cancellation_kills_the_process_and_releases_its_slot(bundled, monkeypatch):
-    create_process, processes = asyncio.create_subprocess_exec, asyncio.Queue()
+    start_process, started = processes.start_process, queue.SimpleQueue()
 
-    async def record_process(*arguments, **options):
-        processes.put_nowait(process := await create_process(*arguments, **options))
+    def record_process(*arguments, **options):
+        started.put(process := start_process(*arguments, **options))
         return process
 
     async def send_files():
         upload_queue = uploads.UploadQueue(bundled)
         abandoned = asyncio.create_task(upload_queue.predict_file("a.txt", CONTENT * 100_000))
-        process = await processes.get()
+        process = await asyncio.to_thread(started.get, timeout=60)
         with pytest.raises(queue.Full):
             await upload_queue.predict_file("a.txt", CONTENT)
         abandoned.cancel()
-        await asyncio.wait([abandoned])
-        assert process.returncode < 0
-        return await upload_queue.predict_file("a.txt", CONTENT)
+        assert await asyncio.to_thread(process.wait, 60) < 0
+        return await upload_queue.predict_file("empty.html", b"<p></p>")
 
-    monkeypatch.setattr(asyncio, "create_subprocess_exec", record_process)
+    monkeypatch.setattr(processes, "start_process", record_process)
     monkeypatch.setattr(uploads, "MAX_QUEUED_FILES", 1)
-    assert len(asyncio.run(send_files())["results"]) == 1
+    (warning,) = asyncio.run(send_files())["warnings"]
+    assert warning.startswith("empty.html")
