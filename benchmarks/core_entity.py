@@ -41,9 +41,9 @@ def main(data: Path, work: Path) -> None:
     reviews = list(read_records(REVIEWS))
     print(f"| model | `test`, {len(test):,} | new entities, {len(unseen):,} | reviews, {len(reviews)} | the article |")
     print("|---|--:|--:|--:|--:|")
-    models: dict[str, Path | None] = {"ranker": work / "ranker"}
+    models = {"ranker": work / "ranker"}
     models |= {f"model {number}": work / f"competition/model{number}" for number in range(1, 6)}
-    models |= {"model 1 on the bundled vectors": work / "tagger", "default (bundled)": None}
+    models |= {"model 1 on the bundled vectors": work / "tagger"}
     for name, directory in models.items():
         model = CoreEntityRecognizer.load(directory)
         cells = [name, *(format_accuracy(model, records) for records in (test, unseen, reviews)), ARTICLE.get(name, "")]

@@ -5,13 +5,7 @@ from collections.abc import Callable
 from kg2019.core_entity.settings import CoreSettings
 from kg2019.engine.backbone import build_backbone
 from kg2019.engine.backend import Tensor, keras
-from kg2019.engine.layers import (
-    HIDDEN_SIZE,
-    DilatedConv,
-    LogSoftmax,
-    MaskedMax,
-    SelfAttention,
-)
+from kg2019.engine.layers import HIDDEN_SIZE, DilatedConv, LogSoftmax, MaskedMax, SelfAttention
 
 layers, ops = keras.layers, keras.ops
 

@@ -119,13 +119,8 @@ class CoreEntityRecognizer(Predictor):
         return build_with_weights(lambda: build_network(self.settings, *sizes), self._directory.read(WEIGHTS))
 
     def _recognize(self, chunks: Chunks) -> Iterator[CoreEntity | None]:
-        return predict_entities(
-            chunks,
-            self._method,
-            self._sessions[0] if len(self._sessions) == 1 else self._average_outputs,
-            self._threads,
-            self.settings.normalize,
-        )
+        run = self._sessions[0] if len(self._sessions) == 1 else self._average_outputs
+        return predict_entities(chunks, self._method, run, self._threads, self.settings.normalize)
 
     def _average_outputs(self, inputs: Arrays) -> Arrays:
         """Average the sessions' probabilities. Outputs and result are log-probabilities."""

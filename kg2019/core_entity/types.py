@@ -40,10 +40,10 @@ class ScoredSpan(NamedTuple):
 
 def read_records(source: Source) -> Iterator[Record]:
     for row in read_rows(source, ("content", *TEXT_COLUMNS)):
-        given = next(
+        label = next(
             (x for name in ("core_entity", "entity", "label") if (x := get_field(row.fields, name)) is not None), None
         )
-        names = given if isinstance(given, list | tuple) else [given]
+        names = label if isinstance(label, list | tuple) else [label]
         names = [name.entity if isinstance(name, CoreEntity) else name for name in names]
         if not all(type(name) in (str, int) for name in names):
             raise RowError(

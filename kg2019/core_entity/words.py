@@ -22,7 +22,7 @@ class Word(NamedTuple):
     span: Span  # excludes surrounding spaces; empty for a punctuation-only token
 
     @property
-    def is_blank(self) -> bool:
+    def is_punctuation(self) -> bool:
         return self.span[0] == self.span[1]
 
 
@@ -70,9 +70,6 @@ class WordLevelMethod:
 
 
 def find_overlapping_words(words: Sequence[Word], mention: Span) -> list[int]:
-    """Return the indices of the non-blank `words` that overlap `mention`."""
-    return [
-        i
-        for i, word in enumerate(words)
-        if not word.is_blank and word.span[0] < mention[1] and mention[0] < word.span[1]
-    ]
+    """Return the indices of the `words`, except punctuation, that overlap `mention`."""
+    start, end = mention
+    return [index for index, (_, (a, b)) in enumerate(words) if max(a, start) < min(b, end)]

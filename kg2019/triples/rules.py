@@ -27,9 +27,8 @@ def apply_ske_rules(text: str, triples: list[SpanTriple]) -> list[SpanTriple]:
 
 
 def apply_postprocessing_rules(text: str, triples: list[SpanTriple]) -> list[SpanTriple]:
-    kept = [result for triple in triples for result in _apply_predicate_rule(text, triple)] or restore_taxon(
-        text, triples
-    )
+    kept = [result for triple in triples for result in _apply_predicate_rule(text, triple)]
+    kept = kept or restore_taxon(text, triples)
     return complete_families(text, merge_pairs(text, deduplicate_triples(text, kept))) if len(kept) > 1 else kept
 
 

@@ -68,15 +68,15 @@ def test_segmentation_follows_published_rules():
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=3), st.integers(0, 10**6))
 def test_viterbi_equals_brute_force_over_all_legal_paths(lengths, seed):
-    logs = np.log(np.random.default_rng(seed).dirichlet([0.5] * 5, (len(lengths), max(lengths))))
+    batch = np.log(np.random.default_rng(seed).dirichlet([0.5] * 5, (len(lengths), max(lengths))))
 
-    def total(own, path):
-        return sum(own[range(len(path)), path]) + sum(math.log(TRANSITIONS[step]) for step in pairwise(path))
+    def compute_path_score(emissions, path):
+        return sum(emissions[range(len(path)), path]) + sum(math.log(TRANSITIONS[step]) for step in pairwise(path))
 
-    for own, length, prediction in zip(logs, lengths, find_best_paths(logs, np.array(lengths)), strict=True):
+    for emissions, length, prediction in zip(batch, lengths, find_best_paths(batch, np.array(lengths)), strict=True):
         paths = (path for path in product(range(5), repeat=length) if set(pairwise(path)) <= TRANSITIONS.keys())
         legal = [path for path in paths if path[0] in (0, 1, 2) and path[-1] in (0, 1, 4) and any(path)]
-        assert tuple(prediction) == max(legal, key=lambda path: total(own, path))
+        assert tuple(prediction) == max(legal, key=lambda path: compute_path_score(emissions, path))
 
 
 def test_only_entity_mentions_are_tagged():
@@ -86,12 +86,11 @@ def test_only_entity_mentions_are_tagged():
 
 
 def test_predictions_are_invariant_to_padding_batch_and_export(untrained):
-    method, in_keras, exported = untrained
+    method, keras_runner, onnx_runner = untrained
     texts = [fold_case(text) for text in TEXTS]
-    together = method.predict_spans(Batch(texts, 48), exported)
-    for text, guesses in zip(texts, together, strict=True):
-        (alone,) = method.predict_spans(Batch([text], len(text)), in_keras)
-        best, expected = (max(own, key=lambda guess: guess.score) for own in (guesses, alone))
+    for text, batched in zip(texts, method.predict_spans(Batch(texts, 48), onnx_runner), strict=True):
+        (unbatched,) = method.predict_spans(Batch([text], len(text)), keras_runner)
+        best, expected = (max(spans, key=lambda span: span.score) for spans in (batched, unbatched))
         assert best == (expected.span, pytest.approx(expected.score, abs=1e-5))
 
 
@@ -116,13 +115,13 @@ def test_windows_of_80_words_cover_long_text():
 def test_mention_scores_are_summed_and_spans_may_split_words():
     text, starts, ends = "北京人说上海好，北京人", {0: 0.3, 4: 0.4, 8: 0.3}, {1: 0.3, 5: 0.4, 9: 0.3}
 
-    def stub(inputs):
+    def run_stub(inputs):
         return {
-            name: np.log([[[own.get(location, 1e-9)] for location in range(inputs["char_ids"].shape[1])]])
-            for name, own in (("start", starts), ("end", ends))
+            name: np.log([[[scores.get(index, 1e-9)] for index in range(inputs["char_ids"].shape[1])]])
+            for name, scores in (("start", starts), ("end", ends))
         }
 
-    (prediction,) = predict_entities([[text]], Pointers(VOCABULARY, 64), stub, 1)
+    (prediction,) = predict_entities([[text]], Pointers(VOCABULARY, 64), run_stub, 1)
     assert (prediction.entity, prediction.score) == ("北京", pytest.approx(0.6))
 
 
@@ -154,11 +153,14 @@ def test_missing_label_is_reported_with_its_line(tmp_path, caplog):
 
 
 def test_bundled_model_is_invariant_to_batch_and_length(recognizer):
-    together = list(recognizer.recognize_many([*TEXTS, "天晴。" * 60, ""]))
-    assert [prediction.entity for prediction in together[:4]] == ["黄山", "Anna Berg", "好", "海底捞"]
-    assert [recognizer.recognize(text).span for text in TEXTS] == [prediction.span for prediction in together[:4]]
-    assert together[-1] is None
+    batched = list(recognizer.recognize_many([*TEXTS, "天晴。" * 60, ""]))
+    assert [prediction.entity for prediction in batched[:4]] == ["黄山", "Anna Berg", "好", "海底捞"]
+    assert [recognizer.recognize(text).span for text in TEXTS] == [prediction.span for prediction in batched[:4]]
+    assert batched[-1] is None
     assert recognizer.recognize("很好，" * 400 + TEXTS[0]).span == (1205, 1207)
+
+
+def test_bundled_model_is_at_most_8_mb():
     assert sum(path.stat().st_size for path in (ROOT / "kg2019/pretrained/core_entity").iterdir()) <= 8e6
 
 
@@ -192,20 +194,22 @@ def compute_accuracy(model, path, tmp_path):
 def test_default_method_trains_on_labelled_and_unlabelled_rows(tmp_path):
     options = {"unlabelled": REVIEWS / "unlabelled.txt", "teachers": 2, "epochs": 8, "dilations": "1,2,4"}
     model = kg2019.train_core(REVIEWS / "train.jsonl", tmp_path / "model", **options)
-    assert compute_accuracy(model, REVIEWS / "train.jsonl", tmp_path) > 0.8
+    assert compute_accuracy(model, REVIEWS / "dev.jsonl", tmp_path) >= 0.7
     assert model.open_directory(tmp_path / "model").config["training"]["examples"] > 80
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["ranker", "competition"])
-def test_2016_methods_fit_their_training_rows(tmp_path, preset):
+def test_2016_methods_find_entities_in_unseen_sentences(tmp_path, preset):
     rows = [
         {"content": f"{when}去了{name}，很好玩", "core_entity": [name]}
         for name in ("黄山", "故宫", "西湖")
-        for when in ("昨天", "周末")
+        for when in ("昨天", "周末", "去年")
     ]
+    held_out_rows = rows[::4]
+    rows = [row for row in rows if row not in held_out_rows]
     model = kg2019.train_core(rows, tmp_path / "model", preset=preset, own_vectors=False, epochs=40, learning_rate=0.01)
-    assert compute_accuracy(model, write_rows(tmp_path / "rows", rows), tmp_path) == 1
+    assert compute_accuracy(model, write_rows(tmp_path / "rows", held_out_rows), tmp_path) == 1
 
 
 @pytest.mark.slow

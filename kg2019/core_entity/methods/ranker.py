@@ -28,7 +28,7 @@ class Ranker(WordLevelMethod):
             ranked = [
                 ScoredSpan(x.span, (1 + cosine) / 2)
                 for x, cosine in zip(row_words, cosines, strict=False)
-                if not x.is_blank
+                if not x.is_punctuation
             ]
             result.append(sorted(ranked, key=lambda span: -span.score)[:1])
         return result

@@ -29,24 +29,16 @@ class Tagger(WordLevelMethod):
         words, inputs = self.encode_texts(batch.texts)
         log_probabilities = np.log(run(inputs)["tags"].clip(min=1e-12))
         for row, row_words in enumerate(words):  # an entity neither starts nor ends with punctuation
-            log_probabilities[
-                row,
-                np.array([[i] for i, word in enumerate(row_words) if word.is_blank], np.intp).reshape(-1, 1),
-                [SINGLE, FIRST, LAST],
-            ] = -1e9
+            indices = [index for index, word in enumerate(row_words) if word.is_punctuation]
+            log_probabilities[row][np.ix_(indices, [SINGLE, FIRST, LAST])] = -1e9
+        paths = find_best_paths(log_probabilities, np.array(list(map(len, words))))
         result = []
-        for row, (row_words, path) in enumerate(
-            zip(words, find_best_paths(log_probabilities, np.array(list(map(len, words)))), strict=True)
-        ):
+        for row, (row_words, path) in enumerate(zip(words, paths, strict=True)):
             firsts, lasts = ([i for i, tag in enumerate(path) if tag in (SINGLE, edge)] for edge in (FIRST, LAST))
-            path_scores = log_probabilities[row, range(len(path)), path]
-            spans = [
-                ScoredSpan(
-                    (row_words[first].span[0], row_words[last].span[1]),
-                    float(np.exp(path_scores[first : last + 1].mean())),
-                )
-                for first, last in zip(firsts, lasts, strict=True)
-                if not row_words[first].is_blank
-            ]
+            path_scores, spans = log_probabilities[row, range(len(path)), path], []
+            for first, last in zip(firsts, lasts, strict=True):
+                if not row_words[first].is_punctuation:
+                    span = row_words[first].span[0], row_words[last].span[1]
+                    spans.append(ScoredSpan(span, float(np.exp(path_scores[first : last + 1].mean()))))
             result.append(sorted(spans, key=lambda span: -span.score)[:1])
         return result
