@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from copy import deepcopy
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,9 @@ class GraphEditor:
         self.nodes = list(map(deepcopy, model.graph.node))
         self._producers = {name: node for node in self.nodes for name in node.output}
         self._constants = {tensor.name: tensor for tensor in model.graph.initializer}
-        self._name_count = 0
+        self._names: dict[bytes, str] = {}  # of the added nodes and constants, by definition
+        used_names = self._producers.keys() | self._constants.keys()
+        self._unused_names = (name for index in count() if (name := f"edit_{index}") not in used_names)
 
     def find_producer(self, name: str, op_type: str | None = None) -> onnx.NodeProto | None:
         """Return the node that produces tensor `name`, unless its type differs from a given `op_type`."""
@@ -63,18 +66,20 @@ class GraphEditor:
         return None
 
     def add_constant(self, value: ArrayLike) -> str:
-        name = self._create_name()
-        self._constants[name] = numpy_helper.from_array(np.asarray(value), name)
-        return name
+        tensor = numpy_helper.from_array(np.asarray(value))
+        tensor.name = self._get_name(tensor)
+        self._constants[tensor.name] = tensor
+        return str(tensor.name)
 
     def add_node(self, op_type: str, *inputs: ArrayLike, output: str | None = None, **attributes: Any) -> str:
         """Add a node and return its output's name. An existing tensor as `output` gets this node as its producer.
 
-        Each of `inputs` is a tensor's name or a constant's value.
+        Each of `inputs` is a tensor's name or a constant's value. Identical nodes are added only once.
         """
         names = [source if isinstance(source, str) else self.add_constant(source) for source in inputs]
-        output = output or self._create_name()
-        self._producers[output] = helper.make_node(op_type, names, [output], **attributes)
+        node = helper.make_node(op_type, names, [], **attributes)
+        node.output.append(output := output or self._get_name(node))
+        self._producers[output] = node
         return output
 
     def apply_rule(self, rule: Rule) -> None:
@@ -114,11 +119,8 @@ class GraphEditor:
                     pending += [(name, True), *((dependency, False) for dependency in list_dependencies(node))]
         return list(ordered.values())
 
-    def _create_name(self) -> str:
-        while (name := f"edit_{self._name_count}") in self._producers or name in self._constants:
-            self._name_count += 1
-        self._name_count += 1
-        return name
+    def _get_name(self, definition: onnx.NodeProto | onnx.TensorProto) -> str:
+        return self._names.setdefault(definition.SerializeToString(), next(self._unused_names))
 
 
 def get_attributes(node: onnx.NodeProto) -> dict[str, Any]:

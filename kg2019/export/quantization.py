@@ -59,6 +59,8 @@ def quantize_graph(model: onnx.ModelProto, feeds: Sequence[Arrays]) -> onnx.Mode
                 peaks[name] = np.maximum(peak, np.resize(peaks.get(name, peak), len(peak)))
                 if value.shape[1] > 1:
                     sequences.add(name)
+    for name in peaks.keys() & {source.name for source in model.graph.input}:
+        peaks[name][:] = peaks[name].max()  # the channels of word vectors are alike, and one scale saves a Mul
     return _Quantizer(GraphEditor(model), peaks, sequences).build_model()
 
 
@@ -201,10 +203,8 @@ class _Quantizer:
         relu = self._graph.find_producer(product.source, "Relu")
         if not (hidden := relu and self._products.get(relu.input[0])):
             return self._quantize(product.source)
-        if (key := (product.source, b"unsigned")) not in self._cache:
-            scales, zero = _compute_scales(self._peaks[product.source]) / 2, np.uint8(0)
-            self._cache[key] = _Codes(self._convolve(hidden, self._quantize_source(hidden), scales, zero), scales, zero)
-        return self._cache[key]
+        scales, zero = _compute_scales(self._peaks[product.source]) / 2, np.uint8(0)
+        return _Codes(self._convolve(hidden, self._quantize_source(hidden), scales, zero), scales, zero)
 
     def _quantize_operand(self, name: str, scales: Floats) -> _Operand:
         scale = self._get_relative_scale(name, scales)
@@ -235,11 +235,9 @@ class _Quantizer:
 
 
 def _compute_scales(peaks: Floats) -> Floats:
-    """Return each channel's scale. Similar channels share one, which saves a Mul."""
     if np.isin(peaks, (0, 1)).all():  # binary features, which may be all zero in the calibration data
         return np.full_like(peaks, 1 / 127)
-    min_peak = peaks.max() / (1 if peaks.max() < 1.5 * np.median(peaks) else 20)  # headroom for the small channels
-    return np.asarray(peaks.clip(min=min_peak) / 127)
+    return np.asarray(peaks.clip(min=peaks.max() / 20) / 127)  # headroom for the channels with small peaks
 
 
 def _quantize_weights(kernel: Floats) -> tuple[NDArray[np.int8], Floats]:

@@ -120,14 +120,17 @@ def test_probabilities_do_not_depend_on_the_batch(dishes_model, exact):
         np.testing.assert_allclose(alone_array[0], batched_array[0], atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize("exact", [False, True])
-@pytest.mark.parametrize("min_probability", [0.05, 0.4, 1])
-def test_sparse_heads_skip_only_probabilities_below_the_minimum(dishes_model, exact, min_probability):
-    scorer = kg2019.Extractor.load(dishes_model, exact=exact)._scorers[0]
+def assert_sparse_agreement(scorer, min_probability):
     for sparse, dense in zip(compute_pointers(scorer, 21, min_probability), compute_pointers(scorer, 21), strict=True):
         is_skipped = (sparse == 0) & (dense > 0)
         assert is_skipped.any() and dense[is_skipped].max() < min_probability
         np.testing.assert_allclose(sparse[~is_skipped], dense[~is_skipped], atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("min_probability", [0.05, 0.4, 1])
+def test_sparse_heads_skip_only_probabilities_below_the_minimum(dishes_model, exact, min_probability):
+    assert_sparse_agreement(kg2019.Extractor.load(dishes_model, exact=exact)._scorers[0], min_probability)
 
 
 def build_other_attention(heads, width, name):
@@ -168,7 +171,9 @@ def test_other_networks_export_and_quantize_with_no_other_change(
         sessions = [OnnxSession(serialize_graph(part, weights), weights) for part in split_subgraphs(joined)]
         return NetworkScorer(VOCABULARY, *sessions, StubPriors if has_priors else None)
 
-    assert_agreement(create_scorer(graph), model, VOCABULARY)
+    assert_agreement(scorer := create_scorer(graph), model, VOCABULARY)
+    if is_sparse:
+        assert_sparse_agreement(scorer, 0.2)
 
     texts, first, last = make_batch(21)
     feed = VOCABULARY.inputs(texts, 21) | {"rows": ROWS, "k1": np.int32(first[:, None]), "k2": np.int32(last[:, None])}
