@@ -140,6 +140,6 @@ def _submit_chunk[T, R](
             results.update(zip(indices, get_result(), strict=True))
         ordered_results = map(results.pop, range(len(window_texts)))
         for state, texts in requests:
-            yield state, list(islice(ordered_results, len(texts)))
+            yield state, list(islice(ordered_results, len(texts))) if texts else []
 
     return collect_results()

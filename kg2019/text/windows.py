@@ -38,6 +38,9 @@ def find_sentence_ends(text: str) -> list[int]:
 def split_into_windows(text: str, size: int, across_sentences: bool) -> Iterator[Window]:
     """Yield non-blank windows of at most `size` characters. Only with `across_sentences` may one span sentences."""
     ends = find_sentence_ends(text)
+    if not ends and 0 < len(text) == len(text.strip()) <= size:  # the usual row: one short sentence
+        yield Window(0, len(text), 0, len(text))
+        return
     start = 0
     for end in [len(text)] if across_sentences else [*ends, len(text)]:
         segment = text[start:end]

@@ -1,4 +1,13 @@
-"""Distant supervision: a knowledge base of the training triples, and the subject and object priors computed from it."""
+"""Distant supervision: a knowledge base of the training triples, and the subject and object priors computed from it.
+
+For one text, it is this loop. The code below indexes the entities, so that its cost does not grow with their number.
+
+    for subject, predicate, object in the triples of other training rows:
+        if subject in text and object in text:
+            mark the first and last character of the subject's first mention in subject_prior
+            if that mention is the subject whose objects are being scored:
+                mark the first and last character of the object's first mention in object_prior[:, predicate]
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass

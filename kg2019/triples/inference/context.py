@@ -120,7 +120,11 @@ class Document:
 
 
 def request_next_pass(responses: Responses[Document, list[SpanTriple]]) -> list[Request[Document]]:
-    return [document.store_results(results).create_request(is_first_pass=False) for document, results in responses]
+    """A document that was not read in this pass has no new topics, and so needs no further pass."""
+    return [
+        document.store_results(results).create_request(is_first_pass=False) if results else (document, [])
+        for document, results in responses
+    ]
 
 
 def _map_to_text(triples: Iterable[SpanTriple], topics: Topics, window: Window) -> Iterator[SpanTriple]:

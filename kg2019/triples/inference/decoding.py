@@ -1,4 +1,18 @@
-"""Decoding of pointer probabilities into triples: subjects first, then the objects of each subject."""
+"""Decoding of pointer probabilities into triples: subjects first, then the objects of each subject.
+
+For one text, it is this loop. The code below computes the same for a whole batch at once.
+
+    for subject in pair(subject_start, subject_end):
+        object_start, object_end = score_objects(text, subject)
+        for predicate in predicates:
+            for object in pair(object_start[:, predicate], object_end[:, predicate]):
+                yield subject, predicate, object
+
+    def pair(starts, ends):
+        for first in positions where starts > start_threshold:
+            if there is a nearest position `last` >= first where ends > end_threshold:
+                yield first, last
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -73,8 +87,9 @@ def pair_pointers(pointers: Pointers, lengths: Indices, settings: Settings, max_
     def find_keys(mask: NDArray[np.bool]) -> Indices:
         """Return the sorted flat indices, in (row, column, position) order, of the unpadded true elements."""
         row, position, column = np.unravel_index(mask.ravel().nonzero()[0], mask.shape)
-        keys: Indices = (row * columns + column) * length + position
-        return np.sort(keys[position < lengths[row]])
+        keys: Indices = ((row * columns + column) * length + position)[position < lengths[row]]
+        keys.sort()
+        return keys
 
     start_threshold, end_threshold = settings.pointer_thresholds
     start_keys, end_keys = find_keys(starts > start_threshold), find_keys(ends > end_threshold)

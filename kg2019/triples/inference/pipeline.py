@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 
 from kg2019.config.base import MAX_WINDOW
 from kg2019.inference.streaming import Chunks, Request, map_requests, open_thread_pool
@@ -62,7 +63,7 @@ def read_documents(
         for _ in range(1, PASS_COUNT if has_context else 1):
             responses = run_pass(map(request_next_pass, responses))
         for chunk_responses in responses:
-            yield from (document.store_results(results) for document, results in chunk_responses)
+            yield from (document.store_results(results) if results else document for document, results in chunk_responses)
 
 
 def _filter_by_schema(triples: Iterable[SpanTriple], schema: Schema) -> list[SpanTriple]:
@@ -74,5 +75,5 @@ def _convert_triples(text: MappedText, triples: list[SpanTriple], schema: Schema
     """Yield `triples` as slices of the original text, sorted by span."""
     if text.passes:
         triples = [x._replace(subject=text.to_original(x.subject), object=text.to_original(x.object)) for x in triples]
-    for x in sorted(triples, key=lambda triple: (triple.subject, triple.object)):
+    for x in sorted(triples, key=attrgetter("subject", "object")):
         yield Triple(*x.get_strings(text.original), *schema[x.predicate], x.subject, x.object, x.score)

@@ -91,7 +91,7 @@ def test_candidate_spans_may_overlap():
 
 
 def test_int8_range_covers_prior_absent_from_calibration():
-    assert 127 * _compute_scales(np.zeros((50, 4), np.float32), 127) == pytest.approx(1)
+    assert 127 * _compute_scales(np.zeros(4, np.float32)) == pytest.approx(1)
 
 
 def test_folds_partition_training_and_validation_texts():
