@@ -1,6 +1,7 @@
 """Options, argument parsers and output handling that several commands share."""
 
 import argparse
+import atexit
 import gc
 import os
 import sys
@@ -112,3 +113,4 @@ def tune_interpreter() -> None:
     """
     sys.setswitchinterval(2e-4)
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # skips the final collections, which would traverse every object

@@ -101,7 +101,8 @@ class _OpenPositions:
         def find_slots(pairs: str) -> str:
             return add_node("Concat", self._split_indices(pairs)[0], add_node("GatherND", slots, pairs), axis=2)
 
-        slot_count = add_node("ReduceMax", add_node("ReduceSum", flags, [1], keepdims=0))
+        # A product with a single row has its own kernel, which rounds differently.
+        slot_count = add_node("Max", add_node("ReduceMax", add_node("ReduceSum", flags, [1], keepdims=0)), 2)
         padding = add_node("Expand", 0, add_node("Concat", add_node("Shape", flags, end=1), slot_count, [1], axis=0))
         pairs = self._find_indices(self._is_open)
         positions = add_node("ScatterND", padding, find_slots(pairs), self._split_indices(pairs)[1])

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 
 from kg2019.inference.streaming import Chunks
 from kg2019.io.atomic import write_file
-from kg2019.parallel.processes import map_in_processes
 from kg2019.storage.fingerprints import compute_fingerprint
 from kg2019.storage.model_directory import PRETRAINED, VECTORS, ModelDirectory
 from kg2019.text.vectors import WordVectors
@@ -52,6 +51,8 @@ class Predictor(ABC):
         chunks, process_count = iter(chunks), self._get_process_count()
         yield from self.predict_chunks(islice(chunks, _LOCAL_CHUNK_COUNT if process_count > 1 else None))
         if process_count > 1:
+            from kg2019.parallel.processes import map_in_processes
+
             threads = math.ceil(self._threads / process_count)
             factory = partial(_create_chunk_predictor, type(self), self._directories, threads, self._options)
             yield from chain.from_iterable(map_in_processes(factory, chunks, process_count))

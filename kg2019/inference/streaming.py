@@ -36,7 +36,7 @@ def split_into_chunks[T](items: Iterable[T], length: Callable[[T], int]) -> Iter
         chunk.append(item)
         if (size := size + length(item) + _ROW_OVERHEAD) >= limit:
             yield chunk
-            chunk, size, limit = [], 0, min(4 * limit, _CHUNK_CHARACTERS)
+            chunk, size, limit = [], 0, min(8 * limit, _CHUNK_CHARACTERS)
     if chunk:
         yield chunk
 

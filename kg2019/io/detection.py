@@ -13,7 +13,7 @@ from kg2019.errors import RowError, SourceLocation
 from kg2019.io.blocks import Block, classify_blocks, has_structure
 from kg2019.io.files import BinaryFile, TextFile, build_format_error, decode_file, open_binary
 from kg2019.io.outline import TopicFinder, format_rows
-from kg2019.io.readers import Entry, archive, csv, docx, excel, html, json, markdown, pdf, plain_text, table
+from kg2019.io.readers import Entry, archive, csv, html, json, markdown, plain_text, table
 from kg2019.text.whitespace import remove_line_wraps
 from kg2019.types import PathLike, SplitMode
 
@@ -62,6 +62,8 @@ class FileScanner:
             with archive.open_seekable(file) as stream, archive.report_corruption(file.name):
                 yield from self._scan_zip(file.name, stream, is_member)
         elif (head.startswith(b"%PDF-") and suffix != ".txt") or (suffix == ".pdf" and b"%PDF-" in head):
+            from kg2019.io.readers import pdf  # like docx and excel, imported on first use to shorten start-up
+
             with archive.open_seekable(file) as stream:
                 yield from self._scan_document(file.name, pdf.read_pdf(file.name, stream))
         elif head.startswith(_OLE_SIGNATURE) and suffix in (".xls", ".xlsx", ".et"):
@@ -78,6 +80,8 @@ class FileScanner:
             yield from self._scan_text(decode_file(file), suffix)
 
     def _scan_zip(self, name: str, stream: BinaryIO, is_member: bool) -> _Entries:
+        from kg2019.io.readers import docx, excel
+
         with zipfile.ZipFile(stream) as container:
             archive.check_size(name, sum(x.file_size for x in container.infolist()), archive.MAX_ARCHIVE_BYTES)
             member_names = set(container.namelist())
@@ -101,6 +105,8 @@ class FileScanner:
                         yield error
 
     def _scan_workbook(self, name: str, stream: BinaryIO) -> Iterator[Entry]:
+        from kg2019.io.readers import excel
+
         return excel.read_workbook(name, stream, self._lower_columns, self.is_column_required, self.is_labelled)
 
     def _scan_text(self, file: TextFile, suffix: str) -> _Entries:

@@ -1,11 +1,11 @@
 """Length bucketing for prediction, which minimizes padding."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import batched
 from typing import Any
 
-BATCH_CHARACTERS = 1536  # amortizes the per-call overhead, while activations still fit in the CPU caches
+BATCH_CHARACTERS = 2560  # amortizes the per-call overhead, while activations still fit in the CPU caches
 BUCKET_WIDTH = 4  # padded lengths are multiples of this
 
 
@@ -32,8 +32,9 @@ def make_prediction_batches(
     for index, text in enumerate(texts):
         buckets[len(text) + -len(text) % bucket_width].append(index)
     for length, indices in buckets.items():
-        for batch in batched(indices, get_batch_size(length), strict=False):
-            yield length, batch
+        batch_count = math.ceil(len(indices) / get_batch_size(length))
+        for offset in range(batch_count):
+            yield length, indices[offset::batch_count]
 
 
 def get_batch_size(length: int) -> int:

@@ -63,7 +63,9 @@ def read_documents(
         for _ in range(1, PASS_COUNT if has_context else 1):
             responses = run_pass(map(request_next_pass, responses))
         for chunk_responses in responses:
-            yield from (document.store_results(results) if results else document for document, results in chunk_responses)
+            yield from (
+                document.store_results(results) if results else document for document, results in chunk_responses
+            )
 
 
 def _filter_by_schema(triples: Iterable[SpanTriple], schema: Schema) -> list[SpanTriple]:

@@ -39,6 +39,41 @@ def test_start_pairs_with_nearest_end_of_same_predicate(pointers, lengths):
     assert list(zip(*pair_pointers((starts, ends), lengths, Settings(), 100)[:4], strict=True)) == expected
 
 
+class TableScorer:
+    """Looks up the object probabilities of a subject by its row and first position."""
+
+    def __init__(self, subject_pointers, object_pointers):
+        self.subject_pointers, self.object_pointers = subject_pointers, object_pointers
+
+    def encode(self, batch, min_probability=0):
+        return tuple(self.subject_pointers[..., None]), None
+
+    def score_objects(self, state, rows, first, last):
+        return tuple(self.object_pointers[:, rows, first])
+
+
+@given(st.integers(0, 2**32 - 1), st.lists(st.integers(1, 6), min_size=1, max_size=3))
+def test_batched_decoding_equals_the_plain_loop(seed, lengths):
+    def pair(starts, ends):
+        for first in np.flatnonzero(starts > 0.5):
+            for last in first + np.flatnonzero(ends[first:] > 0.4)[:1]:
+                yield (first, last + 1), starts[first] * ends[last]
+
+    random = np.random.default_rng(seed)
+    subjects, objects = (random.random((2, len(lengths), 6, *axes), np.float32) for axes in ((), (6, 2)))
+    expected = [
+        [
+            (subject, predicate, object_, pytest.approx((subject_probability * probability) ** 0.25, abs=1e-6))
+            for subject, subject_probability in pair(*subjects[:, row, :length])
+            for column, predicate in enumerate("ab")
+            for object_, probability in pair(*objects[:, row, subject[0], :length, column])
+        ]
+        for row, length in enumerate(lengths)
+    ]
+    batch = Batch(["啊" * length for length in lengths], 6)
+    assert decode_triples(TableScorer(subjects, objects), batch, "ab", Settings()) == expected
+
+
 def test_span_limit_keeps_highest_probabilities():
     scores = np.array([[0.6, 0.9, 0.7, 0.8], [0.6, 0, 0, 0]], np.float32)[..., None]
     spans = pair_pointers((scores, scores), np.array([4, 4]), Settings(), 2)
