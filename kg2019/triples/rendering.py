@@ -42,7 +42,7 @@ def assign_roles(text: str, subjects: list[Span], objects: list[Span]) -> list[s
     return roles
 
 
-def highlight_spans(text: str, subjects: list[Span], objects: list[Span], id_prefix: str = "") -> str:
+def highlight_spans(text: str, subjects: list[Span], objects: list[Span], *, id_prefix: str = "") -> str:
     """Return `text` as escaped HTML, with the spans marked. With `id_prefix`, a mark's id ends in its offset."""
     roles = assign_roles(text, subjects, objects)
     changes = (index for index in range(1, len(text)) if roles[index] != roles[index - 1])

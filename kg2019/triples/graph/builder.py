@@ -16,7 +16,9 @@ from kg2019.triples.graph.mentions import MentionIndex
 from kg2019.triples.types import Record
 
 MAX_SENTENCES, MAX_SOURCES = 5, 100  # per edge
-_DOCUMENT_SOURCE = re.compile(r"(.+):(?:page|paragraph) \d+|(.+\.(?:docx|pdf|html?|md|markdown|txt)):[^:]*", re.I)
+_DOCUMENT_SOURCE = re.compile(
+    r"(.+):(?:page|paragraph) \d+|(.+\.(?:docx|pdf|html?|md|markdown|te?xt)(?:\.gz)?):[^:]*", re.I
+)
 _TITLE = re.compile("《([^《》]+)》")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
