@@ -70,9 +70,9 @@ def has_structure(lines: Iterable[str]) -> bool:
     """
     texts = list(filter(None, map(str.strip, lines)))
     blocks = list(classify_blocks(Block(SourceLocation("", index), text) for index, text in enumerate(texts)))
-    prose = [x.text for x in blocks if x.kind == "paragraph" and not _is_short_line(x)]
-    fields = {x.location.line for x in blocks if x.kind in ("field", "row")}
-    fields = {index for index in fields if _SHORT_LINE.fullmatch(texts[index])}
+    prose = [x.text for x in blocks if x.kind == "paragraph" and not _SHORT_LINE.fullmatch(x.text.rstrip("："))]
+    fields = {x.location.line for x in blocks if x.kind in ("field", "row") or x.text.endswith("：")}
+    fields = {index for index in fields if _SHORT_LINE.fullmatch(texts[index].rstrip("："))}
     headings = [x for x in blocks if x.kind == "heading" and (_NAME.fullmatch(x.text) or HEADING_MARKER.match(x.text))]
     markers = fields | {heading.location.line for heading in headings}
     has_form = any(index - 1 in markers for index in fields) or any(block.kind == "row" for block in blocks)
@@ -147,6 +147,8 @@ def _infer_level(block: Block, previous: Block | None, following: Block) -> int:
     if previous is None:
         is_sentence = is_before_short_line and not _NAME.fullmatch(text) and not _NAME.fullmatch(following.text)
         return 0 if is_sentence and not HEADING_MARKER.match(following.text) else 1
+    if previous.kind != "heading" and previous.text.endswith("：") and not is_attribute(text):
+        return 0  # the value of the key above it
     if not is_before_short_line:
         return level if following.kind != "heading" and _UNMARKED_HEADING.fullmatch(text) else 0
     is_key = is_attribute(text) and not (previous.kind == "heading" and is_attribute(previous.text))

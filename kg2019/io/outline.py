@@ -16,6 +16,7 @@ _START = Block(SourceLocation(""), "", "start")
 _MAX_QUERY_LENGTH = 80
 _TOPIC = re.compile(r"《[^|\n。！？]{1,48}》|[^|\n。！？!?]{1,50}")  # it must not end the row's first sentence
 _SENTENCE_OR_NUMBER = re.compile(r"。|：[^《]*\d{4}")
+_PRONOUN = re.compile(r"(?:[^，。]{0,12}，)?[他她其该]")
 _OPENING = re.compile(
     r"[^。！？]{0,16}[^。！？，]{0,40}[。！？]?"
 )  # the first 16 characters, to the end of that clause
@@ -41,13 +42,14 @@ class _Outline:
     def format_row(self, block: Block, name: str | None, has_title: bool) -> str:
         """Return the row of `block`, and advance past it.
 
-        `name` is the block's own subject. With `has_title`, a paragraph's subject lasts until the next paragraph only.
+        `name` is the block's own subject. With `has_title`, a paragraph's subject applies only to dependent blocks.
         """
         level = {"field": _FIELD_LEVEL, "paragraph": _PARAGRAPH_LEVEL}.get(block.kind, block.level)
         level = _NAME_LINE_LEVEL if name and level == UNMARKED_LEVEL else level
-        if block.kind == "heading" or name or (block.kind == "paragraph" and has_title):
+        if block.kind == "heading" or name or (block.kind == "paragraph" and has_title and not _is_dependent(block)):
             self._close_sections(level, is_topic=bool(name))
         heading = next((x for x in reversed(self._sections) if x.level < _FIELD_LEVEL), _Section(0, "", False))
+        self._lead_in = "" if block.kind == "heading" else self._lead_in
         label = self._lead_in or ("" if heading.is_topic else heading.text)
         key = block.text.partition("：")[0] if block.kind == "field" else ""
         if name and key and key == self._record_key and (label == self._record_label or self._is_after_prose):
@@ -89,12 +91,12 @@ def format_rows(blocks: Iterable[Block], find_topics: TopicFinder | None) -> Ite
     """
     outline, has_title = _Outline(), False
     for batch in batched(pairwise(chain(blocks, [_START])), _BATCH_BLOCKS, strict=False):
-        names = _find_names([block.text if _may_be_name(block) else "" for block, _ in batch], find_topics)
-        # A paragraph's subject matters until a heading or field names a topic, and then only before a list or table.
+        names = _find_names([_get_name_query(block) for block, _ in batch], find_topics)
+        # A paragraph's subject matters until a heading or field names a topic, and then only before a dependent block.
         openings, title_flags = [], []
         for (block, following), name in zip(batch, names, strict=True):
             title_flags.append(has_title := bool(name) or (has_title and block.kind != "start"))
-            is_needed = not has_title or following.kind in ("item", "field", "row")
+            is_needed = not has_title or _is_dependent(following)
             opening = _OPENING.match(block.text) if block.kind == "paragraph" and is_needed else None
             openings.append(opening[0] if opening else "")
         subjects = _find_names(openings, find_topics)
@@ -110,8 +112,16 @@ def format_rows(blocks: Iterable[Block], find_topics: TopicFinder | None) -> Ite
                 yield Block(block.location, outline.format_row(body, name or subject, is_titled), block.kind)
 
 
-def _may_be_name(block: Block) -> bool:
-    return block.kind == "heading" or (block.kind == "field" and not _SENTENCE_OR_NUMBER.search(block.text[:100]))
+def _is_dependent(block: Block) -> bool:
+    """Return whether `block` may refer to the paragraph above. Finding every paragraph's subject would be slow."""
+    return block.kind in ("item", "field", "row") or (block.kind == "paragraph" and bool(_PRONOUN.match(block.text)))
+
+
+def _get_name_query(block: Block) -> str:
+    """Return the text of a heading or field in which to look for a name, or else an empty string."""
+    if block.kind == "heading":
+        return _strip_marker(block.text)
+    return block.text if block.kind == "field" and not _SENTENCE_OR_NUMBER.search(block.text[:100]) else ""
 
 
 def _find_names(texts: list[str], find_topics: TopicFinder | None) -> list[str | None]:
