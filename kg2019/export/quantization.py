@@ -102,9 +102,8 @@ class _Quantizer:
         split = self._graph.find_producer(bindings["convolved"], "Split")
         if not split or split.input[0] != bindings["product"] or list(split.output[1:]) != [bindings["convolved"]]:
             return None
-        is_block = self._graph.match(
-            bindings["difference"], ("Sub", "x", "convolved"), bindings | {"x": product.source}
-        )
+        bindings["x"] = product.source
+        is_block = self._graph.match(bindings["difference"], ("Sub", "x", "convolved"), bindings)
         return (product, bindings["difference"]) if is_block else None
 
     def _compute_float(self, name: str) -> str:
@@ -147,9 +146,8 @@ class _Quantizer:
             x, mask = self._quantize(source, scales), self._quantize(others[0])
             if x.unrounded:
                 return self._round_residual(add_node("Mul", x.unrounded, others[0]), x.scales)
-            return _Codes(
-                self._combine("QLinearMul", (x.name, *_UNIT), (mask.name, mask.scales[0], _ZERO_POINT)), x.scales
-            )
+            masked = self._combine("QLinearMul", (x.name, *_UNIT), (mask.name, mask.scales[0], _ZERO_POINT))
+            return _Codes(masked, x.scales)
         return None
 
     def _compute_codes(self, name: str, scales: Floats | None) -> _Codes:
@@ -164,10 +162,9 @@ class _Quantizer:
             a, b = (self._quantize_operand(term, scales) for term in terms.values())
             return _Codes(self._combine("QLinearAdd", a, b), scales)
         embedding = graph.match(name, ("Gather", "table", "indices", {"axis": 0}))
-        if embedding and graph.get_constant(embedding["table"]) is not None:  # the table is quantized on loading
-            return _Codes(
-                self._add_node("Gather", self._round(embedding["table"], scales), embedding["indices"]), scales
-            )
+        if embedding and graph.get_constant(embedding["table"]) is not None:
+            table = self._round(embedding["table"], scales)  # a constant, which ONNX Runtime computes on loading
+            return _Codes(self._add_node("Gather", table, embedding["indices"]), scales)
         return _Codes(self._round(name, scales), scales)
 
     def _compute_block(self, product: _Product, difference: str, scales: Floats) -> _Codes:
