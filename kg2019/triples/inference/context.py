@@ -51,6 +51,8 @@ class Document:
         self._given: Topics = ()  # the topics that the text itself starts with
         if self._has_context and (prefix := _PREFIX_PATTERN.match(text.text, *self.sentences[0].window[:2])):
             self._given = tuple(prefix.span(group) for group in (1, 2) if prefix[group])
+        if has_context and not marks_topics and "|" in text.text:  # it would read the bar as a part of the name
+            self.text = text._replace(text=text.text.replace("|", "，"))
 
     def create_request(self, is_first_pass: bool) -> Request[Document]:
         """Request the sentences that are unread, or that lack a subject and were read with other topics."""
@@ -64,7 +66,8 @@ class Document:
             elif is_first_pass and not (is_opening or self._given):
                 continue
             if sentence.topics is None or (topics != sentence.topics and not sentence.subject):
-                prefix, body = "".join(f"{text[a:b]}|" for a, b in topics), text[slice(*sentence.window[:2])]
+                prefix = "".join(text[start:end] + "，|"[self._marks_topics] for start, end in topics)
+                body = text[sentence.window.start : sentence.window.end]
                 sentence.topics = topics if len(prefix + body) <= MAX_WINDOW else ()
                 texts.append(prefix + body if sentence.topics else body)
                 self._pending.append(sentence)
