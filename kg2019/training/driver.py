@@ -22,6 +22,7 @@ from kg2019.utils.resources import get_core_count
 from kg2019.version import __version__
 
 log = logging.getLogger(__name__)
+_EXPORT_LIBRARIES = "keras", "tf2onnx", "onnx", "numpy"
 
 
 def train_task(
@@ -94,10 +95,6 @@ def _call_on_tensorflow(function: Callable[[], None]) -> None:
     function()
 
 
-def get_export_versions() -> dict[str, str]:
-    return {"kg2019": __version__} | {name: version(name) for name in ("keras", "tf2onnx", "onnx", "numpy")}
-
-
 def export_model(
     run: RunDirectory,
     task: Task[Any, Any],
@@ -123,7 +120,7 @@ def export_model(
     }
     config = {"settings": asdict(task.settings), "characters": task.vocabulary.characters} | entries | export
     config["training"] = training | entries.get("training", {})
-    config["versions"] = get_export_versions()
+    config["versions"] = {"kg2019": __version__} | {name: version(name) for name in _EXPORT_LIBRARIES}
     if task.vocabulary.vectors:
         files = files | {VECTORS: task.vocabulary.vectors.stored}
     files = add_config(task.kind, config, graphs | files)
