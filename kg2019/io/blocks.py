@@ -18,6 +18,7 @@ HEADING_MARKER = re.compile(
     r"|(\d\d?[.、](?!\d))|(\d\d?(?:\.\d\d?)+\s)"
 )
 MAX_MARKUP_LEVEL, UNMARKED_LEVEL = 6, 12
+PRONOUN = re.compile(r"(?:[^，。]{0,12}，)?(?:[他她其该]|本?公司)")  # at the start of a sentence
 _BULLET = re.compile(r"(?:[•●○■□◆◇▪►★·\uf0b7]|[-*–]\s|\d\d?[.、．)）](?!\d)|[（(]\d\d?[）)])\s*(?=\S)")
 _KEY = re.compile(r"\w(?:\s{1,4}\w){1,3}|[^\s\d，。！？；：:“”《》|｜][^\s，。！？；：:“”《》|｜]{0,11}")
 _FIELD = re.compile(rf"({_KEY.pattern})\s*(?:：|(?<![!-~]):|:\s)\s*(?=\S)")
@@ -66,11 +67,12 @@ def classify_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
 def has_structure(lines: Iterable[str]) -> bool:
     """Return whether the lines of a plain text are a document, and not independent sentences.
 
-    It needs a title above punctuated prose, or else two headings, two adjacent fields or a table, in 1 of 8 lines.
+    Two headings, two adjacent fields or a table suffice if 1 line in 8 is such a marker. Punctuated prose needs only a
+    numbered heading, or else a title and a sign of continuity: a heading, a paragraph of two sentences or a pronoun.
     """
     texts = list(filter(None, map(str.strip, lines)))
     blocks = list(classify_blocks(Block(SourceLocation("", index), text) for index, text in enumerate(texts)))
-    prose = [x.text for x in blocks if x.kind == "paragraph" and not _SHORT_LINE.fullmatch(x.text.rstrip("："))]
+    prose = [text for text in texts[1:] if not _SHORT_LINE.fullmatch(text.rstrip("："))]
     fields = {x.location.line for x in blocks if x.kind in ("field", "row") or x.text.endswith("：")}
     fields = {index for index in fields if _SHORT_LINE.fullmatch(texts[index].rstrip("："))}
     headings = [x for x in blocks if x.kind == "heading" and (_NAME.fullmatch(x.text) or HEADING_MARKER.match(x.text))]
@@ -79,8 +81,11 @@ def has_structure(lines: Iterable[str]) -> bool:
     has_sections = len(headings) > 1 and bool(prose or any(x.level < UNMARKED_LEVEL for x in headings[1:]))
     if (has_form or has_sections) and 8 * len(markers) >= len(texts):
         return True
-    has_title = bool(blocks) and blocks[0].kind == "heading" and 2 * sum(map(ends_sentence, prose)) > len(prose)
-    return has_title and bool(headings or has_form or any("。" in text[:-2] for text in prose))
+    if 3 * sum(map(ends_sentence, prose)) <= 2 * len(prose):
+        return False
+    has_title = len(texts[0]) <= 50 and not ends_sentence(texts[0])
+    is_continuous = headings or has_form or any("。" in text[:-2] or PRONOUN.match(text) for text in prose)
+    return bool(has_title and is_continuous) or any(HEADING_MARKER.match(heading.text) for heading in headings)
 
 
 def _split_lines(block: Block) -> Iterator[Block]:

@@ -6,7 +6,7 @@ from itertools import batched, chain, pairwise
 from typing import NamedTuple
 
 from kg2019.errors import SourceLocation
-from kg2019.io.blocks import HEADING_MARKER, UNMARKED_LEVEL, Block
+from kg2019.io.blocks import HEADING_MARKER, PRONOUN, UNMARKED_LEVEL, Block
 from kg2019.types import Span
 
 type TopicFinder = Callable[[Sequence[str]], Sequence[Span | None]]  # the span of each text's own subject
@@ -16,7 +16,6 @@ _START = Block(SourceLocation(""), "", "start")
 _MAX_QUERY_LENGTH = 80
 _TOPIC = re.compile(r"《[^|\n。！？]{1,48}》|[^|\n。！？!?]{1,50}")  # it must not end the row's first sentence
 _SENTENCE_OR_NUMBER = re.compile(r"。|：[^《]*\d{4}")
-_PRONOUN = re.compile(r"(?:[^，。]{0,12}，)?[他她其该]")
 _OPENING = re.compile(
     r"[^。！？]{0,16}[^。！？，]{0,40}[。！？]?"
 )  # the first 16 characters, to the end of that clause
@@ -114,7 +113,7 @@ def format_rows(blocks: Iterable[Block], find_topics: TopicFinder | None) -> Ite
 
 def _is_dependent(block: Block) -> bool:
     """Return whether `block` may refer to the paragraph above. Finding every paragraph's subject would be slow."""
-    return block.kind in ("item", "field", "row") or (block.kind == "paragraph" and bool(_PRONOUN.match(block.text)))
+    return block.kind in ("item", "field", "row") or (block.kind == "paragraph" and bool(PRONOUN.match(block.text)))
 
 
 def _get_name_query(block: Block) -> str:

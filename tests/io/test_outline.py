@@ -192,6 +192,19 @@ def test_independent_sentences_are_unchanged(scan_source, first_line, has_full_s
         assert scan_source(".txt", "\n".join(lines[:line_count])) == lines[:line_count]
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "青禾科技：让绿电走进万家\n青禾科技成立于1997年。总部在杭州。",
+        "深耕二十年，再出发\n青禾科技成立于1997年。\n公司总部在杭州。",
+        "青禾科技纪要\n问：何时成立？\n答：1997年。总部在杭州。",
+        "青禾科技成立于1997年。\n" * 20 + "二、地址\n总部在杭州。",
+    ],
+)
+def test_punctuated_prose_with_little_structure_is_a_document(scan_source, source):
+    assert scan_source(".txt", source)[-1].startswith("青禾科技|")
+
+
 def test_sentences_that_resemble_fields_are_unchanged(scan_source):
     lines = ["片名：《北岸灯火》 类型：剧情 片长：90分钟，彩色", "林远舟毕业于复旦大学", "记者：许知夏出生于江苏南京"]
     assert scan_source(".txt", "\n".join(lines)) == lines
