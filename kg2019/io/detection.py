@@ -148,16 +148,15 @@ class FileScanner:
         column = self.columns[0]
         if self.split == "files":
             return iter([(SourceLocation(file.name, 1), {column: file.read_all().strip("\n")})])
-        is_wrapped = self.split is not None and plain_text.is_hard_wrapped(file.head)
-        head = remove_line_wraps(file.head) if is_wrapped else file.head
-        if self.find_topics and has_structure(head.split("\n")[:200]):
+        head = "\n".join(file.head.split("\n", 200)[:200])
+        if self.find_topics and has_structure((unwrapped := remove_line_wraps(head)).split("\n")):
             self.has_text_document = True
-            is_joined = is_wrapped or self.split == "paragraphs"
+            is_joined = unwrapped != head or self.split == "paragraphs"
             entries = plain_text.read_paragraphs(file) if is_joined else _parse_lines(file, lambda _, line: line)
             return self._scan_document(file.name, map(_build_block, entries))
         if self.split == "paragraphs":
             return (x if isinstance(x, RowError) else (x[0], {column: x[1]}) for x in plain_text.read_paragraphs(file))
-        if is_wrapped and not self._has_logged_hard_wrap:
+        if self.split == "lines" and not self._has_logged_hard_wrap and plain_text.is_hard_wrapped(head):
             self._has_logged_hard_wrap = True
             log.warning(
                 "%s looks hard-wrapped, and each line is a row. Add --split paragraphs to join them.", file.name

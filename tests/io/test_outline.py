@@ -221,6 +221,11 @@ def test_hard_wrapped_text_document_is_joined(scan_source, split):
     assert scan_source(".txt", source, split=split) == ["林远舟", "林远舟|" + "".join(source.split()[1:])]
 
 
+def test_one_wrapped_paragraph_among_fields_is_joined(scan_source):
+    source = "姓名：林远舟\n" + "性别：男\n" * 9 + "\n1968年3月5日出生于浙江省杭州市，毕\n业于复旦大学。"
+    assert scan_source(".txt", source)[-1] == "林远舟|1968年3月5日出生于浙江省杭州市，毕业于复旦大学。"
+
+
 def test_invalid_line_of_a_text_document_is_one_error(tmp_path):
     (tmp_path / "in.txt").write_text("岑望舒\n性别：男\n生平\n生于西安。\n坏\0行。\n已婚。", "utf-8")
     *_, error, (location, fields) = FileScanner(["text"], split="lines", find_topics=find_topics).scan_path(
