@@ -13,7 +13,6 @@ LAYERS = [
     ["server"],
     ["__init__"],
     ["triples"],
-    ["documents"],
     ["core_entity"],
     ["training"],
     ["export"],

@@ -9,7 +9,7 @@ from kg2019.engine.backend import keras
 
 
 def split_network(network: keras.Model, second_stage_inputs: Collection[str]) -> tuple[keras.Model, keras.Model]:
-    """Returns the subgraph that is independent of `second_stage_inputs`, and the rest. The first outputs the second's state."""
+    """Returns the subgraph that is independent of `second_stage_inputs`, and the rest, which takes its outputs."""
     late = {name: tensor for name, tensor in network.input.items() if name in second_stage_inputs}
     state: dict[int, Any] = {}
 

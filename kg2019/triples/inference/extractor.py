@@ -14,7 +14,7 @@ from kg2019.inference.streaming import Chunks, make_single_chunk, make_text_chun
 from kg2019.io.files import to_path_list
 from kg2019.io.sources import Source
 from kg2019.storage.model_directory import KNOWLEDGE, WEIGHTS, ModelDirectory
-from kg2019.text.topic_marks import TOPIC_PREDICATES, list_output_predicates
+from kg2019.text.topic_marks import OWN_SUBJECT, TOPIC_PREDICATES, list_output_predicates
 from kg2019.triples.data.formats.output import get_output_format
 from kg2019.triples.inference.decoding import Scorer
 from kg2019.triples.inference.pipeline import predict_triples, read_documents
@@ -162,7 +162,9 @@ class Extractor(Predictor):
             The row counts of the run.
         """
         output_format = get_output_format(format, self.schema)
-        find_topics = self.find_topics if self.settings.context == "document" else None
+        # A network that was not trained on topic rows would take a row's topic and label for a part of a name.
+        has_topics = self.settings.context == "document" and OWN_SUBJECT in (self._base or self)._scorer_schema
+        find_topics = self.find_topics if has_topics else None
         return predict_files(self, inputs, out, column, skip_bad, scheduler, output_format, split, find_topics)
 
     def find_topics(self, texts: Sequence[str]) -> list[Span | None]:

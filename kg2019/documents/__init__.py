@@ -1,1 +1,0 @@
-"""Resolution of implicit subjects across the sentences of a paragraph."""
