@@ -20,7 +20,7 @@ from kg2019.storage.model_directory import WEIGHTS, get_graph_filenames
 from kg2019.types import Arrays, Runner
 
 log = logging.getLogger(__name__)
-_MAX_INT8_SCORE_DROP = 0.004
+_MAX_INT8_SCORE_DROPS = {False: 0.003, True: 0.004}  # by `float_residual`, with the faster variant first
 _MIN_LABELS_FOR_INT8 = 100  # held-out labels; fewer cannot measure the quantization error
 _CALIBRATION_CHARACTERS = 12_000
 
@@ -56,27 +56,23 @@ def export_network(
 
     graph = build_graph(parts)
     scores = {"float32": task.evaluate(sessions := open_graphs(graph, int8=False))}
-    if int8 := should_quantize(int8_setting, task.count_validation_labels()) and bool(
-        feeds := _collect_calibration_inputs(task, graph, sessions)
-    ):
-        scores["int8"] = task.evaluate(open_graphs(quantize_graph(graph, feeds), int8=True))
-        metric_values = [score[task.metric.lower()] for score in scores.values()]
-        log.info("%s is %.4f in float32 and %.4f in int8.", task.metric.capitalize(), *metric_values)
-        int8 = should_keep_int8(int8_setting, *metric_values)
+    feeds, int8 = [], False
+    if int8_setting or (int8_setting is None and task.count_validation_labels() >= _MIN_LABELS_FOR_INT8):
+        feeds = _collect_calibration_inputs(task, graph, sessions)
+    for float_residual, max_drop in _MAX_INT8_SCORE_DROPS.items() if feeds else ():
+        scores["int8"] = task.evaluate(open_graphs(quantize_graph(graph, feeds, float_residual), int8=True))
+        float32_score, int8_score = (score[task.metric.lower()] for score in scores.values())
+        message = "%s is %.4f in float32 and %.4f in int8%s."
+        suffix = " with a float32 residual stream" * float_residual
+        log.info(message, task.metric.capitalize(), float32_score, int8_score, suffix)
+        if int8 := float32_score - int8_score <= max_drop or bool(float_residual and int8_setting):
+            break
     if not int8:
         log.info("This model will predict in float32.")
         files = {
             name: content for name, content in files.items() if name not in get_graph_filenames(task.parts, int8=True)
         }
     return {"int8": int8, "scores": scores}, files
-
-
-def should_quantize(int8_setting: bool | None, label_count: int) -> bool:
-    return label_count >= _MIN_LABELS_FOR_INT8 if int8_setting is None else int8_setting
-
-
-def should_keep_int8(int8_setting: bool | None, float32_score: float, int8_score: float) -> bool:
-    return bool(int8_setting) or float32_score - int8_score <= _MAX_INT8_SCORE_DROP
 
 
 def build_graph(parts: Sequence[keras.Model]) -> onnx.ModelProto:

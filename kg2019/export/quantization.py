@@ -19,8 +19,6 @@ from kg2019.types import Arrays
 _MIN_WEIGHT_SIZE = 128 * 16  # a smaller MatMul is quantized only after a Relu, which saturation at 0 replaces
 # Without VNNI a CPU adds two products in 16 bits, and 2 * 255 * 64 just fits. Full-range weights would saturate.
 _WEIGHT_RANGE = 64
-# A deeper network keeps its residual stream in float32, as each block's rounding error would add to the others'.
-_MAX_UINT8_BLOCKS = 3
 _LOGIT_SCALE = np.float32(1 / 20)  # a sigmoid is within 1 / 512 of 0 or 1 beyond 128 of these
 _SELECTIONS = "GatherND", "ReduceMax"  # their results are smaller than their inputs, and so cheaper to dequantize
 _UNIT = _ONE, _ZERO_POINT = np.float32(1), np.uint8(128)
@@ -47,8 +45,11 @@ class _Codes(NamedTuple):
     unrounded: str | None = None  # a float32 tensor of the value divided by `scales`
 
 
-def quantize_graph(model: onnx.ModelProto, feeds: Sequence[Arrays]) -> onnx.ModelProto:
-    """Return an int8 copy of `model`, with scales calibrated on the inputs `feeds`."""
+def quantize_graph(model: onnx.ModelProto, feeds: Sequence[Arrays], float_residual: bool = False) -> onnx.ModelProto:
+    """Return an int8 copy of `model`, with scales calibrated on the inputs `feeds`.
+
+    `float_residual` keeps the blocks' residual stream in float32. That is slower, but rounding errors do not add up.
+    """
     session = open_probe_session(model, (name for node in model.graph.node for name in node.output))
     peaks: dict[str, Floats] = {}
     sequences = set()
@@ -61,13 +62,14 @@ def quantize_graph(model: onnx.ModelProto, feeds: Sequence[Arrays]) -> onnx.Mode
                     sequences.add(name)
     for name in peaks.keys() & {source.name for source in model.graph.input}:
         peaks[name][:] = peaks[name].max()  # the channels of word vectors are alike, and one scale saves a Mul
-    return _Quantizer(GraphEditor(model), peaks, sequences).build_model()
+    return _Quantizer(GraphEditor(model), peaks, sequences, float_residual).build_model()
 
 
 class _Quantizer:
     """`peaks` has each channel's largest magnitude. `sequences` are the tensors with a value per character."""
 
-    def __init__(self, graph: GraphEditor, peaks: dict[str, Floats], sequences: set[str]) -> None:
+    def __init__(self, graph: GraphEditor, peaks: dict[str, Floats], sequences: set[str], float_residual: bool) -> None:
+        self._float_residual = float_residual
         self._graph, self._peaks, self._add_node = graph, peaks, graph.add_node
         self._products = {name: x for name in peaks if name in sequences and (x := self._match_product(name))}
         self._blocks = {name: block for name in peaks if (block := self._match_block(name))}
@@ -169,17 +171,17 @@ class _Quantizer:
 
     def _compute_block(self, product: _Product, difference: str, scales: Floats) -> _Codes:
         """Compute x + (1 - gate) * (convolved - x), in units of `scales`. The kernel includes the subtraction of x."""
-        add_node, is_shallow = self._add_node, len(self._blocks) <= _MAX_UINT8_BLOCKS
+        add_node = self._add_node
         (gate_kernel, kernel), (gate_bias, bias) = np.split(product.kernel, 2, axis=2), np.split(product.bias, 2)
         kernel = kernel.copy()
         kernel[len(kernel) // 2] -= np.eye(len(scales), dtype=np.float32)
-        x = self._quantize(product.source, scales if is_shallow else None)
+        x = self._quantize(product.source, None if self._float_residual else scales)
         scale = self._get_relative_scale(difference, scales)
         change = self._convolve(product._replace(kernel=kernel, bias=bias), x, scales * scale), scale, _ZERO_POINT
         logits = self._convolve(product._replace(kernel=-gate_kernel, bias=-gate_bias), x, _LOGIT_SCALE)
         unit_range = np.float32(1 / 255), np.uint8(0)
         gate = add_node("QLinearSigmoid", logits, _LOGIT_SCALE, _ZERO_POINT, *unit_range, domain=RUNTIME_DOMAIN)
-        if is_shallow:
+        if not self._float_residual:
             update = self._combine("QLinearMul", (gate, *unit_range), change)
             return _Codes(self._combine("QLinearAdd", (x.name, *_UNIT), (update, *_UNIT)), scales)
         update = add_node("Mul", add_node("DequantizeLinear", gate, *unit_range), add_node("DequantizeLinear", *change))

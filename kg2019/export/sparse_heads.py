@@ -74,6 +74,9 @@ class _OpenPositions:
             head = graph.match(name, _ATTENTION_HEAD)
             if are_open and head and (head := graph.match(head["scores"], _SCORES, head)):
                 return self._gather_attention(head, indices)
+            if not are_open and node.op_type == "Concat" and graph.match(node.input[0], _ATTENTION_HEAD):
+                # No rewrite looks through the Cast, so the heads are quantized and gathered together, not one by one.
+                return add_node("GatherND", add_node("Cast", name, to=TensorProto.FLOAT), indices)
             ranks = {x: len(self._shapes[x]) for x in node.input if graph.get_constant(x) is None}
             if _is_positionwise(graph, node) and min(ranks.values()) == max(ranks.values()) > 1:
                 inputs = [self._gather(x, indices, are_open) if x in ranks else x for x in node.input]

@@ -15,6 +15,7 @@ from kg2019.engine.backend import keras
 from kg2019.engine.backend.tensorflow import compile_runner
 from kg2019.engine.partitioning import split_network
 from kg2019.engine.weights import dump_weights, load_weights
+from kg2019.export import exporter
 from kg2019.export.conversion import serialize_graph
 from kg2019.export.exporter import build_graph, export_network
 from kg2019.export.quantization import quantize_graph
@@ -182,7 +183,8 @@ def test_other_networks_export_and_quantize_with_no_other_change(
     if has_priors:
         feed["subject_prior"] = StubPriors.build_subject_prior(range(len(texts)), 21)
         feed["object_prior"] = StubPriors.build_object_prior(ROWS, None, 21)
-    assert_agreement(create_scorer(quantize_graph(graph, [feed])), model, VOCABULARY, 0.03, [21])
+    for float_residual in False, True:
+        assert_agreement(create_scorer(quantize_graph(graph, [feed], float_residual)), model, VOCABULARY, 0.03, [21])
 
 
 def test_export_removes_masks_and_defers_the_object_attention(dishes_model):
@@ -216,6 +218,11 @@ def test_weights_are_stored_once_in_float16(dishes_model):
         assert max(len(x.raw_data) for x in tensors if x.data_type != onnx.TensorProto.INT8) < 4096
 
 
+def build_identity_model():
+    x = keras.Input((None, 128), name="x")
+    return keras.Model({"x": x}, {"y": keras.layers.Dense(128, kernel_initializer="identity", name="y")(x)})
+
+
 class IdentityTask:
     """Scores the fraction of `inputs` that the graph reproduces. Calibration has only values in [-1, 1]."""
 
@@ -247,8 +254,17 @@ class IdentityTask:
     ],
 )
 def test_export_falls_back_to_float32(magnitude, label_count, setting, expected_scores, expected_int8):
-    x = keras.Input((None, 128), name="x")
-    model = keras.Model({"x": x}, {"y": keras.layers.Dense(128, kernel_initializer="identity", name="y")(x)})
+    model = build_identity_model()
     config, files = export_network(model, [model], IdentityTask(magnitude, label_count, setting))
     assert (list(config["scores"]), config["int8"]) == (expected_scores, expected_int8)
     assert set(files) == {"weights.safetensors", "network.onnx", *["network.int8.onnx"] * expected_int8}
+
+
+@pytest.mark.parametrize(("uint8_score", "expected_variants"), [(0.998, [False]), (0.9965, [False, True])])
+def test_export_tries_a_float32_residual_stream_only_after_a_loss(monkeypatch, uint8_score, expected_variants):
+    variants, task, scores = [], IdentityTask(1, 100, None), iter([1, uint8_score, 0.9965])
+    task.evaluate = lambda runners: {"accuracy": next(scores)}
+    monkeypatch.setattr(exporter, "quantize_graph", lambda graph, _, variant: variants.append(variant) or graph)
+    model = build_identity_model()
+    assert export_network(model, [model], task)[0]["int8"]
+    assert variants == expected_variants
