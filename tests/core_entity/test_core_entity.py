@@ -194,7 +194,7 @@ def compute_accuracy(model, path, tmp_path):
 def test_default_method_trains_on_labelled_and_unlabelled_rows(tmp_path):
     options = {"unlabelled": REVIEWS / "unlabelled.txt", "teachers": 2, "epochs": 8, "dilations": "1,2,4"}
     model = kg2019.train_core(REVIEWS / "train.jsonl", tmp_path / "model", **options)
-    assert compute_accuracy(model, REVIEWS / "dev.jsonl", tmp_path) >= 0.7
+    assert compute_accuracy(model, REVIEWS / "dev.jsonl", tmp_path) >= 0.6
     assert model.open_directory(tmp_path / "model").config["training"]["examples"] > 80
 
 

@@ -73,11 +73,11 @@ def test_failure_affects_only_its_own_request():
 
 def test_cancelled_request_stops_within_its_text_and_spares_its_batch():
     class BlockingScorer(StubScorer):
-        def encode(self, batch):
+        def encode(self, *arguments):
             if len(self.batch_shapes) == 1:
                 blocked.set()
                 assert released.wait(30)
-            return super().encode(batch)
+            return super().encode(*arguments)
 
     class Predictor(StubPredictor):
         def predict_chunks(self, chunks):
