@@ -31,11 +31,11 @@ class CoreEntityRecognizer(Predictor):
         super().__init__(directories, threads, exact=exact)
         self._directory = directories[0]
         self.settings = CoreSettings.from_config(directories[0].config)
-        self.vocabulary = self._get_vocabulary(directories[0])
-        self._method = create_method(self.settings, self.vocabulary)
         self._sessions = [
             session for directory in directories for session in self._open_sessions(directory, PARTS, exact)
         ]
+        self.vocabulary = self._get_vocabulary(directories[0])
+        self._method = create_method(self.settings, self.vocabulary)
 
     @classmethod
     def load(cls, path: PathLike | None = None, exact: bool = False, threads: int | None = None) -> Self:

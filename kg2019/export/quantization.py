@@ -5,6 +5,7 @@ inputs stay in uint8 between those products. Any other operator reads and writes
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -194,15 +195,16 @@ class _Quantizer:
         bias = np.rint(product.bias / scales / weight_scales).clip(-(2**30), 2**30).astype(np.int32)
         image = self._add_node("Unsqueeze", x.name, [0])
         inputs = image, _ONE, x.zero_point, weights.T[:, :, None], weight_scales, np.int8(0), _ONE, zero, bias
-        geometry = {"dilations": [1, product.dilation or 1], "pads": [0, product.dilation] * 2, "channels_last": 1}
-        return self._add_node("Squeeze", self._add_node("QLinearConv", *inputs, domain=RUNTIME_DOMAIN, **geometry), [0])
+        dilations, pads = [1, product.dilation or 1], [0, product.dilation] * 2
+        add_convolution = partial(self._add_node, "QLinearConv", channels_last=1, domain=RUNTIME_DOMAIN)
+        return self._add_node("Squeeze", add_convolution(*inputs, dilations=dilations, pads=pads), [0])
 
     def _quantize_source(self, product: _Product) -> _Codes:
         """The result of a Relu has the zero point 0, and so all 256 codes."""
         relu = self._graph.find_producer(product.source, "Relu")
         if not (hidden := relu and self._products.get(relu.input[0])):
             return self._quantize(product.source)
-        scales, zero = _compute_scales(self._peaks[product.source]) / 2, np.uint8(0)
+        scales, zero = _compute_scales(self._peaks[product.source]) / np.float32(2), np.uint8(0)
         return _Codes(self._convolve(hidden, self._quantize_source(hidden), scales, zero), scales, zero)
 
     def _quantize_operand(self, name: str, scales: Floats) -> _Operand:

@@ -65,7 +65,6 @@ class Extractor(Predictor):
         self._scorer_schema = self.schema
         if all(member.config.get("marks_topics") for member in self._members):
             self._scorer_schema = self.schema | dict.fromkeys(TOPIC_PREDICATES, EntityTypes("", ""))
-        self.vocabulary = self._get_vocabulary(self._members[0])
         window = min(Settings.from_config(member.config).window or 0 for member in self._members)
         settings = Settings.from_config(self._members[0].config)
         self.settings = replace(settings, window=window, context=context or settings.context).with_threshold(threshold)
@@ -79,6 +78,8 @@ class Extractor(Predictor):
                 self._compile_gpu_runners(member) if device == "gpu" else self._open_sessions(member, PARTS, exact)
             )
             groups.setdefault(is_union and _has_priors(member), []).append(self._create_scorer(member, runners))
+        # After the sessions, whose temporary copies of the weights then do not add to the peak memory.
+        self.vocabulary = self._get_vocabulary(self._members[0])
         self._scorers = [AverageScorer(group) for group in groups.values()]
         if self._base:
             self.schema, self._members = self._base.schema | self.schema, self._members + self._base._members
