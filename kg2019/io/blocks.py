@@ -29,6 +29,8 @@ _WIKI_HEADING = re.compile(r"(#{1,6}(?= )|={2,6}+) ?([^=#]{1,50}?) ?=*")
 _RULE = re.compile(r"[-=_—─━|+: ]{3,}")
 _CELL_SEPARATOR = re.compile(r" *[\t|｜] *|\s{2,}|\u3000")
 _TABLE_BATCH_ROWS = 1000
+_TRIGRAM = re.compile(r"(?=([^\W!-~]{3}))")
+_MIN_COHESION_LINES = 20  # a shorter sample does not distinguish a document from unrelated sentences
 _SHORT_LINE = re.compile(r"[^，。！？；]{0,49}[^，。！？；：:,.;!?、]")
 _NAME = re.compile(r"[^\s\d]{1,8}|《[^》]+》")
 _UNMARKED_HEADING = re.compile(r"[^\s\d]{1,20}|《[^》]+》\S{0,8}")
@@ -67,25 +69,32 @@ def classify_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
 def has_structure(lines: Iterable[str]) -> bool:
     """Return whether the lines of a plain text are a document, and not independent sentences.
 
-    Two headings, two adjacent fields or a table suffice if 1 line in 8 is such a marker. Punctuated prose needs only a
-    numbered heading, or else a title and a sign of continuity: a heading, a paragraph of two sentences or a pronoun.
+    Two headings, two adjacent fields or a table suffice if 1 line in 8 is such a marker. Punctuated, cohesive prose
+    needs only a numbered heading, or else a title and a heading, a paragraph of two sentences or a pronoun.
     """
     texts = list(filter(None, map(str.strip, lines)))
+    is_short = [bool(_SHORT_LINE.fullmatch(text.rstrip("："))) for text in texts]
+    prose = [text for index, text in enumerate(texts) if index and not is_short[index]]
     blocks = list(classify_blocks(Block(SourceLocation("", index), text) for index, text in enumerate(texts)))
-    prose = [text for text in texts[1:] if not _SHORT_LINE.fullmatch(text.rstrip("："))]
-    fields = {x.location.line for x in blocks if x.kind in ("field", "row") or x.text.endswith("：")}
-    fields = {index for index in fields if _SHORT_LINE.fullmatch(texts[index].rstrip("："))}
     headings = [x for x in blocks if x.kind == "heading" and (_NAME.fullmatch(x.text) or HEADING_MARKER.match(x.text))]
-    markers = fields | {heading.location.line for heading in headings}
-    has_form = any(index - 1 in markers for index in fields) or any(block.kind == "row" for block in blocks)
+    fields = [x for x in blocks if (x.kind in ("field", "row") or x.text.endswith("：")) and is_short[x.location.line]]
+    marker_indices = {block.location.line for block in headings + fields}
+    has_form = any(x.location.line - 1 in marker_indices for x in fields) or any(x.kind == "row" for x in blocks)
     has_sections = len(headings) > 1 and bool(prose or any(x.level < UNMARKED_LEVEL for x in headings[1:]))
-    if (has_form or has_sections) and 8 * len(markers) >= len(texts):
+    if (has_form or has_sections) and 8 * len(marker_indices) >= len(texts):
         return True
-    if 3 * sum(map(ends_sentence, prose)) <= 2 * len(prose):
+    if 3 * sum(map(ends_sentence, prose)) <= 2 * len(prose) or not _is_cohesive(prose):
         return False
     has_title = len(texts[0]) <= 50 and not ends_sentence(texts[0])
     is_continuous = headings or has_form or any("。" in text[:-2] or PRONOUN.match(text) for text in prose)
     return bool(has_title and is_continuous) or any(HEADING_MARKER.match(heading.text) for heading in headings)
+
+
+def _is_cohesive(lines: list[str]) -> bool:
+    """Return whether 1 line in 5 opens with a pronoun or shares a trigram with the previous line, if there are many."""
+    trigrams = pairwise(set(_TRIGRAM.findall(line)) for line in lines)
+    links = [bool(PRONOUN.match(line) or left & right) for line, (left, right) in zip(lines[1:], trigrams, strict=True)]
+    return len(lines) < _MIN_COHESION_LINES or 5 * sum(links) >= len(links)
 
 
 def _split_lines(block: Block) -> Iterator[Block]:
@@ -196,6 +205,8 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
             for key, value in zip_longest(cells[::2], cells[1::2], fillvalue=""):
                 lines = remove_line_wraps(value).split("\n")
                 yield from (Block(location, format_field(key, x) if x else key, "field") for x in lines if key or x)
+        elif "\n".join([*cells, ""]).count("。\n") > 1:  # a layout table, which holds several paragraphs
+            yield from (Block(location, cell) for cell in cells)
         else:
             yield Block(location, " ".join(filter(None, cells)), "item")
         is_first_row = False

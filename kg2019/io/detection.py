@@ -149,19 +149,16 @@ class FileScanner:
         if self.split == "files":
             return iter([(SourceLocation(file.name, 1), {column: file.read_all().strip("\n")})])
         head = "\n".join(file.head.split("\n", 200)[:200])
-        if self.find_topics and has_structure((unwrapped := remove_line_wraps(head)).split("\n")):
+        if self.find_topics and has_structure(remove_line_wraps(head).split("\n")):
             self.has_text_document = True
-            is_joined = unwrapped != head or self.split == "paragraphs"
-            entries = plain_text.read_paragraphs(file) if is_joined else _parse_lines(file, lambda _, line: line)
+            entries = _parse_lines(file, lambda _, line: line, plain_text.read_unwrapped_lines(file))
             return self._scan_document(file.name, map(_build_block, entries))
-        if self.split == "paragraphs":
-            return (x if isinstance(x, RowError) else (x[0], {column: x[1]}) for x in plain_text.read_paragraphs(file))
         if self.split == "lines" and not self._has_logged_hard_wrap and plain_text.is_hard_wrapped(head):
             self._has_logged_hard_wrap = True
-            log.warning(
-                "%s looks hard-wrapped, and each line is a row. Add --split paragraphs to join them.", file.name
-            )
-        return _parse_lines(file, lambda _, line: {column: line})
+            message = "%s looks hard-wrapped, and each line is a row. Add --split paragraphs to join them."
+            log.warning(message, file.name)
+        lines = plain_text.read_paragraphs(file) if self.split == "paragraphs" else None
+        return _parse_lines(file, lambda _, line: {column: line}, lines)
 
     def _scan_document(self, name: str, blocks: Iterable[Block]) -> _Entries:
         blocks = classify_blocks(_catch_error(blocks))
@@ -195,8 +192,11 @@ def _catch_error(blocks: Iterable[Block]) -> Iterator[Block]:
         yield _build_block(error)
 
 
-def _parse_lines(file: TextFile, parse: Callable[[SourceLocation, str], Any]) -> Iterator[Entry]:
-    for location, line in file.iter_lines():
+def _parse_lines(
+    file: TextFile, parse: Callable[[SourceLocation, str], Any], lines: Iterator[plain_text.Line] | None = None
+) -> Iterator[Entry]:
+    """Validate and parse each non-blank item of `lines`, which default to the physical lines of `file`."""
+    for location, line in lines or file.iter_lines():
         if line.strip():
             try:
                 yield location, parse(location, file.validate_text(location, line))

@@ -41,7 +41,7 @@ _WORD_SEPARATOR_PATTERN = compile_lazily(rf"(?<=[{HAN}]) (?=[{HAN}])")
 
 def measure_width(text: str) -> int:
     """Return the width of `text` in terminal columns. A Chinese character occupies 2."""
-    return len(text) + sum(width in "WFA" for width in map(east_asian_width, text))
+    return len(text) + sum(map("".join(map(east_asian_width, text)).count, "WFA"))
 
 
 def ends_sentence(line: str) -> bool:

@@ -118,6 +118,42 @@ def test_html_with_many_unclosed_tags_is_read_if_parsing_is_cheap(tmp_path):
     assert read_texts(tmp_path / "in.html") == ["甲。"] * 2000
 
 
+@pytest.mark.parametrize(
+    "template",
+    ["<p><span>{}</p>", '<p><a name="a">{}', "<li><span>{}", "<div><b>{}</div>", "<!-- <div> --><p>{}",
+     "<table><tr><td><font><b>{}</table>"],
+)  # fmt: skip
+def test_html_elements_that_their_block_closes_are_not_nested(tmp_path, monkeypatch, template):
+    monkeypatch.setattr("kg2019.io.readers.html.MAX_NESTING", 10)
+    (tmp_path / "in.html").write_text(template.format(DEGREE) * 20, "utf-8")
+    assert read_texts(tmp_path / "in.html") == [DEGREE] * 20
+
+
+@pytest.mark.parametrize("source", ["<ul><li>", "<div><p>", "<span><p></p>", "<span><div></span>", "<table><tr><td>"])
+def test_html_nesting_limit_counts_unclosed_ancestors(tmp_path, monkeypatch, source):
+    monkeypatch.setattr("kg2019.io.readers.html.MAX_NESTING", 10)
+    (tmp_path / "in.html").write_text(source * 20, "utf-8")
+    (error,) = scan_values(tmp_path / "in.html", ["text"])
+    assert "the limit of 10 levels" in error.problem
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "expected"),
+    [
+        ("in.html", f"<nav><main>{DEGREE}", [DEGREE]),
+        ("in.html", f"<div hidden=until-found>{DEGREE}</div>", [DEGREE]),
+        ("in.html", "<p><span>林远舟的籍贯</span><span>是杭州</span>。", ["林远舟的籍贯是杭州。"]),
+        ("in.html", f"<table><td>首页<br>新闻<td><p>{DEGREE}<p>{NOVEL}", ["首页", "新闻", DEGREE, NOVEL]),
+        ("in.md", "5*（3+2）*4", ["5*（3+2）*4"]),
+        ("in.md", "见[百科]。\n\n[百科]: 百科.md", ["见百科。"]),
+        ("in.md", "- | 姓名 | 职务 |\n  |-|-|\n  | 林远舟 | 董事长 |", ["姓名：林远舟；职务：董事长"]),
+    ],
+)
+def test_markup_does_not_drop_or_alter_prose(tmp_path, name, source, expected):
+    (tmp_path / name).write_text(source, "utf-8")
+    assert read_texts(tmp_path / name) == expected
+
+
 def test_embedded_file_in_docx_is_one_error_after_the_rows_before_it():
     (_, fields), error = scan_values(SAMPLES / "altchunk.docx", ["text"])
     assert fields == {"text": "人物简介"}

@@ -205,6 +205,25 @@ def test_punctuated_prose_with_little_structure_is_a_document(scan_source, sourc
     assert scan_source(".txt", source)[-1].startswith("青禾科技|")
 
 
+def test_many_unrelated_lines_are_no_document_although_the_first_resembles_a_title(scan_source):
+    names = ["".join(map(chr, range(code, code + 3))) for code in range(0x8000, 0x8000 + 90, 3)]
+    unrelated = ["林远舟获奖", "他生于杭州。", *(f"{name}。{name}。" for name in names)]
+    assert scan_source(".txt", "\n".join(unrelated)) == unrelated
+    related = [line.replace("。", "，青禾书局。") for line in unrelated]
+    assert scan_source(".txt", "\n".join(related))[1] == f"林远舟|{related[1]}"
+
+
+def test_unwrapped_text_document_keeps_line_numbers_and_has_no_paragraph_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("kg2019.io.files.MAX_LINE_CHARACTERS", 20)
+    (path := tmp_path / "in.txt").write_text("岑望舒\n性别：男\n生于西安，\n长于杭州。\n已婚。\n　　有一子。", "utf-8")
+    rows = FileScanner(["text"], split="lines", find_topics=find_topics).scan_path(path)
+    assert [(location.line, fields["text"]) for location, fields in rows][2:] == [
+        (3, "岑望舒|生于西安，长于杭州。"),
+        (5, "岑望舒|已婚。"),
+        (6, "岑望舒|有一子。"),
+    ]
+
+
 def test_sentences_that_resemble_fields_are_unchanged(scan_source):
     lines = ["片名：《北岸灯火》 类型：剧情 片长：90分钟，彩色", "林远舟毕业于复旦大学", "记者：许知夏出生于江苏南京"]
     assert scan_source(".txt", "\n".join(lines)) == lines

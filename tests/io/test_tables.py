@@ -14,6 +14,7 @@ from support import SAMPLE_TEXT, run_command
 from kg2019 import UserError
 from kg2019.io.readers import archive, docx, excel, pdf
 from kg2019.io.sources import read_rows, scan_values
+from kg2019.triples.data.formats import read_records
 
 
 @pytest.mark.parametrize("name", ["sheet.xlsx", "chinese-header.csv", "input-column.csv", "doccano-export.zip"])
@@ -91,6 +92,22 @@ def test_column_name_below_sentences_is_a_text(tmp_path):
     (tmp_path / "in.csv").write_text(f"{SAMPLE_TEXT}\n正文\n{SAMPLE_TEXT}", "utf-8")
     with pytest.raises(UserError, match="a table with no column 'text'"):
         read_texts(tmp_path / "in.csv")
+
+
+def test_title_sentence_above_a_single_english_column_is_skipped(tmp_path):
+    (tmp_path / "in.csv").write_text(f"说明：本表收录人物简介，请勿外传。\ntext\n{SAMPLE_TEXT}", "utf-8")
+    assert read_texts(tmp_path / "in.csv") == [SAMPLE_TEXT]
+
+
+def test_uncalculated_formula_in_labelled_data_is_an_error_only_in_a_label(tmp_path):
+    header = ["text", "subject", "predicate", "object", "count"]
+    rows = [header, [SAMPLE_TEXT, "雾港来信", "作者", "岑望舒", 0], [SAMPLE_TEXT, "雾港来信", 0, "岑望舒", 1]]
+    sheet = build_sheet(rows).replace("<v>0</v>", "<f>LEN(A2)</f>")
+    (tmp_path / "in.xlsx").write_bytes(build_workbook({"a": sheet}))
+    records = read_records(tmp_path / "in.xlsx")
+    assert next(records).labels[0][:3] == ("雾港来信", "作者", "岑望舒")
+    with pytest.raises(UserError, match="line 3: a formula has no saved value"):
+        next(records)
 
 
 def test_uncalculated_formula_is_an_error_only_in_the_text_column(tmp_path):

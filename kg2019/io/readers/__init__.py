@@ -8,10 +8,11 @@ from kg2019.errors import RowError, SourceLocation
 from kg2019.io.blocks import Block, BlockKind, convert_table
 
 type Entry = tuple[SourceLocation, Any] | RowError  # a parsed value, or the error of one row
-type Paragraph = tuple[SourceLocation, str]
 type Element = tuple[str, BlockKind, int] | list[str]  # a block's text, kind and level, or the cells of a table row
 
 MAX_MERGED_COLUMNS, MAX_MERGED_LENGTH = 64, 200  # these bound how much a merged cell multiplies its text
+UNCALCULATED_FORMULA = "(a formula that has no saved value)"  # the value of such a cell in a labelled workbook
+FORMULA_ERROR = "a formula has no saved value. Open the workbook in Excel and save it."
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 

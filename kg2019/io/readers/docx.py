@@ -14,8 +14,8 @@ type _Node = ElementTree.Element
 
 MAX_XML_BYTES = 50_000_000  # the XML tree is held in memory, at about 10 times this size
 _PART = re.compile(r"word/(document|footnotes|endnotes|styles)\d*\.xml")
-# Deleted or moved text, phonetic guides, the duplicate of each text box, and paragraph properties.
-_SKIPPED_TAGS = {"del", "moveFrom", "rt", "Fallback", "pPr"}
+# Deleted or moved text, phonetic guides, the duplicate of each text box, and formatting properties.
+_SKIPPED_TAGS = {"del", "moveFrom", "rt", "Fallback", "pPr", "rPr"}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _EMBEDDED_FILE_ERROR = "an embedded file, which Word converts when it opens the document. Save it again in Word."
 
@@ -52,7 +52,7 @@ class _PartReader:
             if node.tag == "p":
                 text_boxes: list[_Node] = []
                 text += self._read_text(node, text_boxes)
-                if node.find("pPr/rPr/del") is None:  # a deleted paragraph mark joins two paragraphs
+                if _get_value(node, "pPr/rPr/del") is None:  # a deleted paragraph mark joins two paragraphs
                     yield self._build_element(node, text.strip())
                     text = ""
                 yield from (element for box in text_boxes for element in self.read_elements(box))
@@ -70,11 +70,11 @@ class _PartReader:
         for node in parent:
             if node.tag == "txbxContent":
                 text_boxes.append(node)
-            elif node.tag == "t" or node.tag in _CHARACTERS:
-                parts.append(
-                    "" if node.get("type") in ("page", "column") else node.text or _CHARACTERS.get(node.tag, "")
-                )
-            elif node.tag not in _SKIPPED_TAGS and node.tag != "rPr":
+            elif node.tag == "t":
+                parts.append(node.text or "")
+            elif node.tag in _CHARACTERS and node.get("type") not in ("page", "column"):
+                parts.append(_CHARACTERS[node.tag])
+            elif node.tag not in _SKIPPED_TAGS:
                 parts.append(self._read_text(node, text_boxes))
         if parent.tag != "r" or parent.find("rPr") is None:
             return "".join(parts)
@@ -110,5 +110,8 @@ class _PartReader:
 
 
 def _get_value(node: _Node, path: str) -> str | None:
-    child = node.find(path)
-    return None if child is None else child.get("val", "")
+    for tag in path.split("/"):  # `find` is implemented in C only for a single tag
+        if (child := node.find(tag)) is None:
+            return None
+        node = child
+    return node.get("val", "")

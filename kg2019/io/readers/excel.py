@@ -11,7 +11,7 @@ from itertools import chain, islice
 from typing import Any, BinaryIO
 
 from kg2019.errors import RowError, SourceLocation
-from kg2019.io.readers import Entry, table
+from kg2019.io.readers import FORMULA_ERROR, UNCALCULATED_FORMULA, Entry, table
 from kg2019.io.readers.archive import check_size, report_corruption
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,6 @@ _MEDIA_MEMBER = re.compile(r"xl/(media|embeddings|fonts)/(?!.*\.rels$)")
 _UNCALCULATED_CELL = re.compile(
     rb'<c( r="\w+")(?![^<>]* t="str")[^<>]*><f\b[^<>]*>(?:[^<>]*</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
-_UNCALCULATED = "\ufdd0"  # a noncharacter
 
 
 @contextmanager
@@ -45,7 +44,7 @@ def copy_package(name: str, archive: zipfile.ZipFile) -> Iterator[BinaryIO]:
                     xml = source.read(members[member_name].file_size)
                 if "sharedstrings" in member_name.lower():
                     string_sizes += map(len, re.split(rb"</(?:\w+:)?si>", xml))
-                xml = _UNCALCULATED_CELL.sub(rf'<c\1 t="str"><v>{_UNCALCULATED}</v></c>'.encode(), xml)
+                xml = _UNCALCULATED_CELL.sub(rf'<c\1 t="str"><v>{UNCALCULATED_FORMULA}</v></c>'.encode(), xml)
                 _check_sheet_size(name, xml, string_sizes)
                 copy.writestr(member_name, xml)
         yield stream
@@ -77,13 +76,12 @@ def read_workbook(
     If no sheet has such a header, labelled rows are lists of cells, and a single column is read as texts.
     """
     for entry in _read_sheets(name, stream, text_columns, is_column_required, is_labelled):
-        if not isinstance(entry, RowError):
-            cells = entry[1] if isinstance(entry[1], dict) else dict(enumerate(entry[1]))
-            keys = [key for key, cell in cells.items() if cell == _UNCALCULATED]
-            for key in keys:
-                entry[1][key] = ""
-            if any(is_labelled or str(key).lower() in text_columns for key in keys):
-                entry = RowError(entry[0], "a formula has no saved value. Open the workbook in Excel and save it.")
+        if not isinstance(entry, RowError) and isinstance(fields := entry[1], dict):
+            keys = [key for key, cell in fields.items() if cell == UNCALCULATED_FORMULA]
+            if any(key.lower() in text_columns for key in keys):
+                entry = RowError(entry[0], FORMULA_ERROR)
+            elif not is_labelled:  # the parser of labels rejects the value in the columns that it uses
+                fields.update(dict.fromkeys(keys, ""))
         yield entry
 
 

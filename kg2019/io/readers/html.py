@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain, dropwhile, pairwise
 from typing import Any
 
 from kg2019.errors import RowError, SourceLocation
@@ -15,15 +15,17 @@ from kg2019.text.whitespace import get_wrap_separator, remove_line_wraps
 MAX_NESTING = 5000  # parsing time is quadratic in the depth
 MAX_REOPENED_ELEMENTS = 500_000  # the parser copies each unclosed formatting element into every later paragraph
 HTML_START = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
-# Elements that are void, or whose end tag is optional.
-UNPAIRED_TAG = re.compile(
-    r"area|base|[bh]r|col|d[dt]|embed|im(?:g|age)|input|li|link|meta|opt\w+|p|param|r[pt]|source|t[dhr]|tbody|track|wbr"
+_VOID_TAG = re.compile(r"area|base|[bh]r|col|embed|im(?:g|age)|input|link|meta|param|source|track|wbr")
+_OPTIONAL_END_TAG = re.compile(r"d[dt]|li|opt\w+|p|r[pt]|t[dhr]|tbody")
+UNPAIRED_TAG = re.compile(f"{_VOID_TAG.pattern}|{_OPTIONAL_END_TAG.pattern}")
+_TAG = re.compile(
+    r"<script\b.*?(?:</script|\Z)|<!--.*?(?:-->|\Z)|<(/?)([a-z][\w:-]*+)[^<>]*+(?<!/)>", re.IGNORECASE | re.DOTALL
 )
-_TAG = re.compile(r"<script\b.*?(?:</script|\Z)|<(/?)([a-z][\w:-]*+)[^<>]*+>", re.IGNORECASE | re.DOTALL)
 _FORMATTING_TAGS = {"b", "big", "code", "em", "font", "i", "s", "small", "strike", "strong", "tt", "u"}
 _SKIPPED_SELECTOR = (
-    "script, style, template, noscript, iframe, svg, rt, rp, nav, footer, [role=navigation], [role=contentinfo], "
-    "aside:not([class*=infobox], :has(table, dl)), dialog:not([open]), [hidden]"
+    "script, style, template, noscript, iframe, svg, rt, rp, dialog:not([open]), [hidden]:not([hidden=until-found]), "
+    ":is(nav, footer, [role=navigation], [role=contentinfo]):not(:has(main, h1)), "  # an unclosed one encloses the page
+    "aside:not([class*=infobox], :has(table, dl, main, h1))"
 )
 _HIDDEN_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
 _BLOCK_TAG = re.compile(
@@ -58,23 +60,34 @@ def read_html(name: str, source: str) -> Iterator[Block]:
 
 def _check_nesting(name: str, source: str) -> None:
     """Refuse a page whose unclosed elements would exhaust the parser's time or memory."""
-    open_counts, formatting_tags = Counter[str](), set[str]()
-    depth = formatting_depth = reopened_count = 0
+    open_tags: list[str] = []  # innermost first
+    unclosed_formatting_counts, formatting_tags, reopened_count = Counter[str](), set[str](), 0
     for match in _TAG.finditer(source):
-        tag = (match[2] or "").lower()
-        if tag and not UNPAIRED_TAG.fullmatch(tag) and not match[0].endswith("/>"):
-            change = -min(open_counts[tag], 1) if match[1] else 1
-            open_counts[tag] += change
-            depth += change
-            if tag in _FORMATTING_TAGS:
-                formatting_depth += change
-                formatting_tags.add(match[0])
-        if formatting_depth > 8 and _BLOCK_TAG.fullmatch(tag):
-            reopened_count += min(formatting_depth, 3 * len(formatting_tags))  # at most 3 identical ones are reopened
-        if depth > MAX_NESTING or reopened_count > MAX_REOPENED_ELEMENTS:
+        tag, is_end_tag = (match[2] or "").lower(), bool(match[1])
+        if not tag or _VOID_TAG.fullmatch(tag):
+            continue
+        _update_open_tags(open_tags, tag, is_end_tag)
+        if tag in _FORMATTING_TAGS:
+            unclosed_formatting_counts[tag] = max(unclosed_formatting_counts[tag] + (-1 if is_end_tag else 1), 0)
+            formatting_tags.add(match[0])
+        elif (unclosed_count := unclosed_formatting_counts.total()) > 8 and _BLOCK_TAG.fullmatch(tag):
+            reopened_count += min(unclosed_count, 3 * len(formatting_tags))  # at most 3 identical ones are reopened
+        if (is_too_deep := len(open_tags) > MAX_NESTING) or reopened_count > MAX_REOPENED_ELEMENTS:
             location = SourceLocation(name, source.count("\n", 0, match.start()) + 1)
-            limit = f"{MAX_NESTING:,} levels" if depth > MAX_NESTING else f"{MAX_REOPENED_ELEMENTS:,} copies"
+            limit = f"{MAX_NESTING:,} levels" if is_too_deep else f"{MAX_REOPENED_ELEMENTS:,} copies"
             raise RowError(location, f"unclosed elements are past the limit of {limit}. Close them.")
+
+
+def _update_open_tags(open_tags: list[str], tag: str, is_end_tag: bool) -> None:
+    """Approximate the parser's stack: the end of a block, explicit or implied by a sibling, closes its descendants."""
+    if (is_end_tag or _OPTIONAL_END_TAG.fullmatch(tag)) and tag in open_tags:
+        index = open_tags.index(tag)
+        if is_end_tag:
+            del open_tags[0 if _BLOCK_TAG.fullmatch(tag) else index : index + 1]
+        elif not any(_BLOCK_TAG.fullmatch(x) and not _OPTIONAL_END_TAG.fullmatch(x) for x in open_tags[:index]):
+            del open_tags[: index + 1]
+    if not is_end_tag:
+        open_tags.insert(0, tag)
 
 
 def _walk_tree(root: Any) -> Iterator[tuple[str, Element]]:
@@ -97,13 +110,7 @@ def _walk_tree(root: Any) -> Iterator[tuple[str, Element]]:
         if tag == "br":
             parts.append("\0")  # the parser removes NUL from text
         elif tag == "-text":
-            text = node.text_content.replace("\n", "\0") if role == "pre" else node.text_content
-            # Forms are often adjacent <span> elements, which only a style sheet sets apart.
-            if _FIELD_START.match(text) and any(map(_FIELD_START.match, parts[-2:])):
-                parts.append("\0")
-            elif node.parent.tag == "span" and text[:1].isalnum() and len(parts) < 4 and is_attribute("".join(parts)):
-                parts[:] = ["".join(parts).strip().removesuffix("："), "："]
-            parts.append(readers.format_superscript(text) if node.parent.tag == "sup" else text)
+            _append_text(parts, node, role)
         elif tag == "tr" and not node.css_first("table, h1, h2, h3, h4, h5, h6"):  # any other row is page layout
             yield tag, _read_row(node, row_spans)
         elif node is not None:
@@ -111,11 +118,23 @@ def _walk_tree(root: Any) -> Iterator[tuple[str, Element]]:
             stack += [(None, role)] * is_block + [(child, role) for child in node.iter(include_text=True)][::-1]
 
 
+def _append_text(parts: list[str], node: Any, role: str) -> None:
+    """Append a text node to its paragraph. A form is often <span> elements that only a style sheet separates."""
+    text, parent = node.text_content.replace("\n", "\0" if role == "pre" else "\n"), node.parent
+    if _FIELD_START.match(text) and any(map(_FIELD_START.match, parts[-2:])):
+        parts.append("\0")
+    elif parent.tag == "span" and text[:1].isalnum() and len(parts) < 4 and is_attribute(key := "".join(parts)):
+        is_prose = "。" in parent.parent.text()  # editors split sentences into <span> elements too
+        parts[:] = [key] if is_prose else [key.strip().removesuffix("："), "："]
+    parts.append(readers.format_superscript(text) if parent.tag == "sup" else text)
+
+
 def _read_row(row: Any, row_spans: dict[int, tuple[int, str]]) -> list[str]:
     """Return the cells of a <tr>. `row_spans` has the remaining row count and the text of each merged cell above."""
     cells: list[str] = []
-    has_values = bool(row.css_first("th ~ td:not(:empty)"))
-    for node in *(child for child in row.iter() if child.tag in ("td", "th")), None:
+    nodes = [child for child in row.iter() if child.tag in ("td", "th")]
+    has_values = any(x.tag == "td" and x.child for x in dropwhile(lambda x: x.tag == "td", nodes))
+    for node in *nodes, None:
         while (span := row_spans.get(len(cells))) and span[0] > 0:
             row_spans[len(cells)] = span[0] - 1, span[1]
             cells.append(span[1])

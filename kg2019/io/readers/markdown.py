@@ -13,9 +13,11 @@ _TAG = re.compile(r"<(/?)([a-z][a-z0-9-]*+)((?:\s[^<>]*+)?)>", re.IGNORECASE)
 _RAW_TEXT_TAGS = {"script", "style", "textarea", "title"}
 _FRONT_MATTER = re.compile(r"\A--- *\n((?:[\w-]+:.*\n(?:[ -] .*\n)*)+)--- *$", re.MULTILINE)
 _FOOTNOTE_LABEL = re.compile(r"\[\^[^\[\]\s]+\]")
+_ROW_PREFIX = re.compile(r"^(?:[>\s]|(?:[-*+]|\d+[.)]) )*+\|?")  # markers of quotes and list items
 _GUARDED_POSITION = re.compile(
-    r"(?<=\*)(?=[^\w\s!-~])|(?<=[^\w\s!-~])(?=\*)"  # CommonMark takes the asterisks of **《三体》**是 as literal
-    r"|^(?=\[[^\[\]]+\]:\s*+[^!-~])"  # a note, and not a link definition
+    # CommonMark takes the asterisks of **《三体》**是 as literal. Those of 5*（3+2）*4 are.
+    r"(?<=\*)(?<!\d\*)(?=[^\w\s!-~])|(?<=[^\w\s!-~])(?=\*(?!\d))"
+    r"|^(?=\[[^\[\]]+\]:\s*+[^!-~](?!\S*\.[a-z]{2,5}$))"  # a note, and not a link definition
     r"|^(?=\d{4}[.)] )",  # a year, and not an item number
     re.MULTILINE,
 )
@@ -28,25 +30,20 @@ def read_markdown(name: str, source: str) -> Iterator[Block]:
     footnotes = {match[0] for match in _FOOTNOTE_LABEL.finditer(source) if source.startswith(":", match.end())}
     source = re.sub(f"({_FOOTNOTE_LABEL.pattern}):?", lambda x: "" if x[1] in footnotes else x[0], source)
     source = _GUARDED_POSITION.sub(_GUARD, _guard_literal_tags(_FRONT_MATTER.sub(r"\1", source)))
-    parser, lines = (
-        MarkdownIt("js-default", {"html": True, "breaks": True, "maxNesting": MAX_NESTING}),
-        source.split("\n"),
-    )
-    tokens, surplus_cells = parser.parse(source), list[str]()
+    parser = MarkdownIt("js-default", {"html": True, "breaks": True, "maxNesting": MAX_NESTING})
+    tokens = parser.parse(source)
     if any(token.level >= MAX_NESTING - 1 for token in tokens):
-        raise RowError(
-            SourceLocation(name), f"quotes or lists are nested past the limit of {MAX_NESTING}. Flatten them."
-        )
+        problem = f"quotes or lists are nested past the limit of {MAX_NESTING}. Flatten them."
+        raise RowError(SourceLocation(name), problem)
+    lines, surplus_cells = source.split("\n"), list[str]()
     for token in tokens:  # a table row loses the cells past its header's last column
         if token.type == "tr_open" and token.map:
-            surplus_cells = re.split(r"(?<!\\)\|", lines[token.map[0]].strip("> \t").removeprefix("|"))
+            surplus_cells = re.split(r"(?<!\\)\|", _ROW_PREFIX.sub("", lines[token.map[0]]))
         elif token.type in ("td_open", "th_open"):
             del surplus_cells[:1]
         elif token.type == "tr_close":
-            token.type, token.content = (
-                "html_block",
-                "".join(f"<td>{parser.renderInline(x)}" for x in surplus_cells if x),
-            )
+            token.type = "html_block"
+            token.content = "".join(f"<td>{parser.renderInline(cell)}" for cell in surplus_cells if cell.strip())
     html = parser.renderer.render(tokens, parser.options, {})
     return read_html(name, html.replace(f"<{_GUARD}", "&lt;").replace(_GUARD, ""))
 

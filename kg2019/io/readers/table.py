@@ -21,8 +21,8 @@ def is_header(cells: list[str], text_columns: Collection[str]) -> bool:
 
 
 def is_text_above(header: list[str], lines_above: Iterable[str]) -> bool:
-    """Return whether a single column has sentences above `header`, which is then one of its texts."""
-    return len(header) == 1 and not all(map(COLUMN_NAME.fullmatch, lines_above))
+    """Return whether a single column has sentences above a Chinese `header` (正文), which is then one of its texts."""
+    return len(header) == 1 and not header[0].isascii() and not all(map(COLUMN_NAME.fullmatch, lines_above))
 
 
 def log_skipped_title(header_location: SourceLocation, row_count: int) -> None:

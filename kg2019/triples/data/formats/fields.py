@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from kg2019.errors import RowError, SourceLocation
+from kg2019.io.readers import FORMULA_ERROR, UNCALCULATED_FORMULA
 from kg2019.text.entities import trim_label
 from kg2019.triples.types import Label
 from kg2019.types import Span
@@ -123,6 +124,8 @@ def _parse_entity(
 
 
 def _parse_string(location: SourceLocation, value: Any, field: str) -> str:
+    if value == UNCALCULATED_FORMULA:
+        raise RowError(location, FORMULA_ERROR)
     if isinstance(value, str):
         return value
     if type(value) is int or (type(value) is float and math.isfinite(value)):  # spreadsheets store years as numbers
