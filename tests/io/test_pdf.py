@@ -111,6 +111,19 @@ def test_page_number_next_to_the_body_does_not_split_a_sentence():
     assert [block.text for block in read_blocks([first_page, [(60, 740, 10, BOOKSHOP[38:])]])] == [BOOKSHOP]
 
 
+def test_gap_separates_names_and_letter_spacing_does_not_split_a_number():
+    names = [(60, 700, 10, "主演：陆晚晴"), (124, 700, 10, "许知夏。")]
+    offsets = [0, 14, 28, 37, 46, 55, 64]
+    spaced = [(60 + x, 600, 10, character) for x, character in zip(offsets, "生于1968年", strict=True)]
+    assert [block.text for block in read_blocks([names + spaced])] == ["主演：陆晚晴 许知夏。", "生于1968年"]
+
+
+def test_first_lines_that_differ_in_a_year_are_no_running_header():
+    texts = ["林远舟生于1968年", "林远舟生于1972年"]
+    pages = [[(60, 800, 10, x), (60, 600, 10, "正文。"), (60, 30, 10, f"年报{i}")] for i, x in enumerate(texts, 9)]
+    assert [block.text for block in read_blocks(pages)] == [texts[0], "正文。", texts[1], "正文。"]
+
+
 def test_lines_of_equal_length_stay_apart():
     texts = ["林远舟毕业于复旦大学", "许知夏出生于江苏南京", "陈默然出生于浙江杭州"]
     blocks = read_blocks([[(60, 700 - 16 * index, 10, text) for index, text in enumerate(texts)]])

@@ -57,7 +57,8 @@ def build_blocks(batches: Iterable[list[list[TextRun]]]) -> Iterator[Block]:
 def _read_lines(batches: Iterable[list[list[TextRun]]], size_counts: Counter[int]) -> Iterator[TextRun]:
     """Yield the lines that are content, and count their characters by font size in `size_counts`.
 
-    A running header, footer or watermark is an isolated line, near an edge or very large, that another page repeats.
+    A running header, footer or watermark is an isolated line, near an edge or very large, that another page repeats
+    apart from its page number.
     """
     previous_keys: list[tuple[str, int]] = []
     for batch in batches:
@@ -66,7 +67,7 @@ def _read_lines(batches: Iterable[list[list[TextRun]]], size_counts: Counter[int
             size_counts[round(line.size)] += len(line.text)
         body_size = max(size_counts, key=size_counts.__getitem__, default=0)
         keys = {
-            index: (re.sub(r"\d+", "", line.text), round(line.baseline))
+            index: (re.sub(r"(?<!\d)\d{1,3}(?!\d)", "", line.text), round(line.baseline))
             for index, line in enumerate(lines)
             if line.is_isolated and (line.measure_edge_distance() < 0.1 or line.size > 3 * body_size)
             if not ends_sentence(line.text)
@@ -77,34 +78,34 @@ def _read_lines(batches: Iterable[list[list[TextRun]]], size_counts: Counter[int
 
 
 def _is_page_number(line: TextRun) -> bool:
-    return bool(_PAGE_NUMBER.fullmatch(line.text)) and line.measure_edge_distance() < (
-        0.15 if line.is_isolated else 0.06
-    )
+    max_edge_distance = 0.15 if line.is_isolated else 0.06
+    return bool(_PAGE_NUMBER.fullmatch(line.text)) and line.measure_edge_distance() < max_edge_distance
 
 
 def _merge_runs(runs: list[TextRun]) -> list[TextRun]:
     """Join the runs of a baseline up to a gap as wide as a character, which separates cells or columns."""
-    merged: list[TextRun] = []
-    previous_length = 0
-    for run in runs:
-        last, length = merged[-1] if merged else None, len(run.text)
-        is_letter_spaced = previous_length == length == 1
-        max_gap = 4 if last and _LIST_MARKER.fullmatch(last.text.strip()) else 1.5 if is_letter_spaced else 0.8
-        if (
-            last
-            and abs(run.baseline - last.baseline) < max(run.size, last.size) / 2
-            and last.left <= run.left < last.right + max_gap * run.size
-        ):
-            last.size = run.size if length > len(last.text) else last.size
-            is_between_words = last.text[-1] != " " and max(last.text[-1], run.text[0]) < _FIRST_CJK_CHARACTER
-            last.text += " " * is_between_words + run.text
+    merged = runs[:1]
+    for run, lengths in zip(runs[1:], list(pairwise(len(run.text) for run in runs)), strict=True):
+        last, is_letter_spaced = merged[-1], lengths == (1, 1)
+        max_gap = 4 if _LIST_MARKER.fullmatch(last.text.strip()) else 1.5 if is_letter_spaced else 0.8
+        is_same_baseline = abs(run.baseline - last.baseline) < max(run.size, last.size) / 2
+        if is_same_baseline and last.left <= run.left < last.right + max_gap * run.size:
+            last.size = run.size if len(run.text) > len(last.text) else last.size
+            last.text += " " * _is_word_gap(last, run, min(lengths) > 1, is_letter_spaced) + run.text
             last.right = run.right
         else:
             merged.append(run)
-        previous_length = length
     for run in merged:
         run.text = run.text.strip()
     return merged
+
+
+def _is_word_gap(left: TextRun, right: TextRun, are_words: bool, is_letter_spaced: bool) -> bool:
+    """Return whether a gap with no space character separates Latin words, or Chinese words such as two names."""
+    boundary = left.text[-1] + right.text[0]
+    if max(boundary) < _FIRST_CJK_CHARACTER:
+        return boundary[0] != " " and not (is_letter_spaced and max(left.text) >= _FIRST_CJK_CHARACTER)
+    return are_words and boundary.isalpha() and right.left - left.right > 0.2 * right.size
 
 
 def _resolve_columns(runs: list[TextRun]) -> Iterator[TextRun]:
