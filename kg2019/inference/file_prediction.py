@@ -55,8 +55,8 @@ class _RowReader:
         self.paths: list[PathLike] = []
         self.has_several_files = False
         items = iter_source_items(source)
-        first_items = list(source if isinstance(source, list | tuple) else islice(items, 1))
-        self._items: Iterable[Any] = first_items if isinstance(source, list | tuple) else chain(first_items, items)
+        first_items = list(items if isinstance(source, list | tuple) else islice(items, 1))
+        self._items: Iterable[Any] = chain(first_items, items)
         # A generator of rows is consumed lazily. Paths are all validated before the first is read.
         if any(isinstance(item, str | os.PathLike) for item in first_items):
             arguments = list(self._items)
@@ -158,12 +158,8 @@ def predict_files(
         output_format.on_finish()
     if reader.bad_row_count:
         detail = "an empty text" if output_format.convert_row else 'an "error"'
-        log.warning(
-            "%d of %d rows could not be read. Each has %s in the output.",
-            reader.bad_row_count,
-            reader.row_count,
-            detail,
-        )
+        message = "%d of %d rows could not be read. Each has %s in the output."
+        log.warning(message, reader.bad_row_count, reader.row_count, detail)
     return PredictionCounts(reader.row_count, reader.bad_row_count)
 
 

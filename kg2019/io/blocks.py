@@ -153,17 +153,19 @@ def _infer_level(block: Block, previous: Block | None, following: Block) -> int:
     is_in_list = previous is not None and _is_list_context(previous) and previous.level != 1
     is_before_short_line = _is_short_line(following)
     if block.kind == "item" or _BULLET.match(text):  # a list of one item is a numbered heading
-        is_single = not is_before_short_line and following.kind in ("paragraph", "field")
-        is_single &= not _BULLET.match(following.text) and not (previous and previous.kind == "item")
-        return level if is_single and (marker or not is_in_list) else 0
+        is_first_item = previous is None or previous.kind != "item"
+        is_last_item = following.kind in ("paragraph", "field") and not _BULLET.match(following.text)
+        return (
+            level if is_first_item and is_last_item and not is_before_short_line and (marker or not is_in_list) else 0
+        )
     if marker:
         return level
-    if previous is None:
+    if previous is None:  # the title, unless the document is a list of unpunctuated sentences
         is_sentence = is_before_short_line and not _NAME.fullmatch(text) and not _NAME.fullmatch(following.text)
         return 0 if is_sentence and not HEADING_MARKER.match(following.text) else 1
     if previous.kind != "heading" and previous.text.endswith("：") and not is_attribute(text):
         return 0  # the value of the key above it
-    if not is_before_short_line:
+    if not is_before_short_line:  # a heading of the prose, fields or list below it
         return level if following.kind != "heading" and _UNMARKED_HEADING.fullmatch(text) else 0
     is_key = is_attribute(text) and not (previous.kind == "heading" and is_attribute(previous.text))
     is_item = is_in_list and (_NAME.fullmatch(following.text) or HEADING_MARKER.match(following.text))
@@ -188,7 +190,7 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
     header, header_index, is_first_row = list[str](), 0, True
     unused_headers: dict[str, SourceLocation] = {}  # a header above empty cells only is in no record
     for index, ((location, row), cells) in enumerate(zip(rows, collapsed_rows, strict=True)):
-        if len(cells) == 1:
+        if len(cells) == 1:  # a caption or a section title
             yield Block(location, cells[0])
             continue
         keys, extra_cell_count = cells[:-1:2], len(cells) - len(collapsed_rows[header_index])
@@ -196,12 +198,12 @@ def convert_table(rows: Iterable[TableRow]) -> Iterator[Block]:
         if _is_header(cells, collapsed_rows[index + 1 : index + 6], is_first_row or is_subheader):
             header, header_index = row, index
             unused_headers |= dict.fromkeys(filter(None, row), location)
-        elif header and not (extra_cell_count and all(map(is_attribute, keys))):
+        elif header and not (extra_cell_count and all(map(is_attribute, keys))):  # a record, until a form resumes
             for key in compress(header, row):
                 unused_headers.pop(key, None)
             yield Block(location, _format_record(header, row), "row")
         elif all(_KEY.fullmatch(x.rstrip("：:")) for x in keys) and (len(cells) % 2 == 0 or is_attribute(keys[0])):
-            header = []
+            header = []  # keys alternate with values
             for key, value in zip_longest(cells[::2], cells[1::2], fillvalue=""):
                 lines = remove_line_wraps(value).split("\n")
                 yield from (Block(location, format_field(key, x) if x else key, "field") for x in lines if key or x)

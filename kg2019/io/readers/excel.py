@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+from functools import partial
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -75,21 +76,9 @@ def read_workbook(
 
     If no sheet has such a header, labelled rows are lists of cells, and a single column is read as texts.
     """
-    for entry in _read_sheets(name, stream, text_columns, is_column_required, is_labelled):
-        if not isinstance(entry, RowError) and isinstance(fields := entry[1], dict):
-            keys = [key for key, cell in fields.items() if cell == UNCALCULATED_FORMULA]
-            if any(key.lower() in text_columns for key in keys):
-                entry = RowError(entry[0], FORMULA_ERROR)
-            elif not is_labelled:  # the parser of labels rejects the value in the columns that it uses
-                fields.update(dict.fromkeys(keys, ""))
-        yield entry
-
-
-def _read_sheets(
-    name: str, stream: BinaryIO, text_columns: Sequence[str], is_column_required: bool, is_labelled: bool
-) -> Iterator[Entry]:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    check_formulas = partial(_check_formulas, text_columns, is_labelled)
     stream.seek(0)
     with report_corruption(name, CalamineError), CalamineWorkbook.from_filelike(stream) as workbook:
 
@@ -106,7 +95,7 @@ def _read_sheets(
             if index is not None and not table.is_text_above(head[index][1], [x[0] for _, x in head[:index]]):
                 has_header = True
                 table.log_skipped_title(head[index][0], index)
-                yield from table.map_records(head[index], chain(head[index + 1 :], records))
+                yield from map(check_formulas, table.map_records(head[index], chain(head[index + 1 :], records)))
             elif head:
                 headerless_sheets.append(sheet_name)
         for sheet_name in headerless_sheets:
@@ -115,11 +104,21 @@ def _read_sheets(
                 continue
             for location, cells in read_sheet(sheet_name):
                 if len(cells) == 1 and not is_column_required:
-                    yield location, {text_columns[0]: cells[0]}
+                    yield check_formulas((location, {text_columns[0]: cells[0]}))
                 elif is_labelled:
                     yield location, cells
                 else:
                     raise table.build_missing_column_error(location, text_columns[0], ", ".join(cells))
+
+
+def _check_formulas(text_columns: Sequence[str], is_labelled: bool, entry: Entry) -> Entry:
+    """Reject an uncalculated formula in a text column. Blank the others, unless the parser of labels checks them."""
+    if isinstance(entry, RowError):
+        return entry
+    keys = [key for key, cell in entry[1].items() if cell == UNCALCULATED_FORMULA]
+    if any(key.lower() in text_columns for key in keys):
+        return RowError(entry[0], FORMULA_ERROR)
+    return entry if is_labelled else (entry[0], entry[1] | dict.fromkeys(keys, ""))
 
 
 def _read_records(name: str, sheet: Any, is_labelled: bool) -> Iterator[table.Record]:

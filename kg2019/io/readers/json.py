@@ -65,16 +65,15 @@ def _is_text_row(value: Any, text_columns: Collection[str]) -> bool:
 
 def parse_line(location: SourceLocation, line: str) -> Any:
     try:
-        return _check_nesting(location, _decoder.decode(line), line)
+        value = _decoder.decode(line)
     except RecursionError:
         raise RowError(location, _NESTING_ERROR) from None
-    except RowError:
-        raise
     except ValueError as error:
         reason = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
         raise RowError(
             location, f"not valid JSON ({reason}). Write one JSON object per line, or one array, and nothing else."
         ) from None
+    return _check_nesting(location, value, line)
 
 
 def read_document_items(file: TextFile) -> Iterator[Entry]:
@@ -83,12 +82,10 @@ def read_document_items(file: TextFile) -> Iterator[Entry]:
 
     def extend_buffer() -> bool:
         nonlocal text, offset
-        block = (
-            file.stream.read(max(_BLOCK_CHARACTERS, len(text) - offset))
-            if len(text) - offset <= files.MAX_LINE_CHARACTERS
-            else ""
-        )
-        if block:
+        pending_length = len(text) - offset  # doubling the buffer keeps the repeated parsing of one item linear
+        if pending_length > files.MAX_LINE_CHARACTERS:
+            return False
+        if block := file.stream.read(max(_BLOCK_CHARACTERS, pending_length)):
             text, offset = text[offset:] + block, 0
         return bool(block)
 

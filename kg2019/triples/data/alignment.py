@@ -165,9 +165,8 @@ def _validate_entity(
         if normalize_entity(text[start:end]) == name:
             return _Entity(name, text.find(name, start, end))
     if not name or name not in text:
-        problems.append(
-            Problem(ProblemKind.MISSING, label.location, f"the {role} {label_text[:60]!r} is not in the text")
-        )
+        detail = f"the {role} {label_text[:60]!r} is not in the text"
+        problems.append(Problem(ProblemKind.MISSING, label.location, detail))
         return None
     if span:
         detail = f"the {role} {label_text[:60]!r} is not at {list(span)}; the offsets are ignored"

@@ -8,7 +8,7 @@ from typing import Any
 from kg2019.errors import RowError, SourceLocation
 from kg2019.io.sources import build_row, get_field
 from kg2019.triples.data.formats.fields import parse_offset
-from kg2019.triples.data.formats.standoff import Entity, build_relation, get_entity_label, split_triples
+from kg2019.triples.data.formats.standoff import Entity, build_relation, get_entity_label, slice_entity, split_triples
 from kg2019.triples.types import Label, Schema
 
 _URL = re.compile(r"(/data/|[a-z][a-z0-9-]*://)[^\s，。]+")
@@ -23,7 +23,8 @@ def parse_task(
         reversed(annotations), key=lambda x: bool(x.get("ground_truth")), default={"result": []}
     )
     # A per-region TextArea or Choices result has the id of its region, so regions with labels are read last.
-    regions = sorted((x for x in chosen["result"] if "start" in x.get("value", {})), key=_has_labels)
+    regions = [result for result in chosen["result"] if "start" in result.get("value", {})]
+    regions.sort(key=lambda region: "labels" in region["value"])
     text = _select_text(location, get_field(task, "data") or task, regions, columns)
     if not annotations:
         return text, None
@@ -34,10 +35,6 @@ def parse_task(
         for subject, object_ in {"left": [ids[::-1]], "bi": [ids, ids[::-1]]}.get(relation.get("direction"), [ids]):
             labels += [build_relation(location, entities, subject, x, object_) for x in relation.get("labels") or [""]]
     return text, labels
-
-
-def _has_labels(region: dict[str, Any]) -> bool:
-    return "labels" in region["value"]
 
 
 def _select_text(location: SourceLocation, data: dict[str, Any], regions: list[Any], columns: Sequence[str]) -> str:
@@ -65,8 +62,7 @@ def _parse_region(location: SourceLocation, text: str, value: dict[str, Any]) ->
     # Exports write each CR and LF of a region as a backslash and n.
     if isinstance(name, str) and name != re.sub("[\r\n]", r"\\n", text[start:end]):
         return Entity(name if name in text else name.replace("\\n", "\n"), type_, (start, end))
-    offset_error = "" if 0 <= start < end <= len(text) else f"the offsets {[start, end]} are not a span of the text"
-    return Entity(text[start:end], type_, (start, end), offset_error)
+    return slice_entity(text, Entity(None, type_, (start, end)), start, end)
 
 
 def convert_row(row: dict[str, Any]) -> dict[str, Any]:

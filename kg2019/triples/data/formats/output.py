@@ -1,7 +1,6 @@
-"""The table of output formats of `predict`."""
+"""The output formats of `predict`."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 from kg2019.errors import UserError
@@ -11,6 +10,7 @@ from kg2019.triples.data.formats import doccano, label_studio
 from kg2019.triples.types import Schema
 
 log = logging.getLogger(__name__)
+OUTPUT_FORMATS = "jsonl", "submission", "doccano", "label-studio"
 _MIN_ANNOTATED_FRACTION = 0.05
 _SUBMISSION_FIELDS = "subject", "predicate", "object", "subject_type", "object_type"
 
@@ -40,25 +40,17 @@ def _add_coverage_warning(output_format: OutputFormat, schema: Schema) -> Output
     return output_format._replace(convert_row=convert_row, on_finish=log_warning)
 
 
-_FACTORIES: dict[str, Callable[[Schema], OutputFormat | None]] = {
-    "jsonl": lambda _: None,
-    "submission": lambda _: OutputFormat("submission", _convert_submission_row, zip_member="result.json"),
-    "doccano": lambda schema: _add_coverage_warning(OutputFormat("doccano", doccano.convert_row), schema),
-    "label-studio": lambda schema: _add_coverage_warning(
-        OutputFormat(
-            "label-studio",
-            label_studio.convert_row,
-            is_array=True,
-            sidecars={".config.xml": encode_utf8(label_studio.render_config(schema))},
-        ),
-        schema,
-    ),
-}
-OUTPUT_FORMATS = tuple(_FACTORIES)
-
-
-def get_output_format(name: str, schema: Schema) -> OutputFormat | None:
-    """Return the format `name` for a model with `schema`; None for plain JSON Lines."""
-    if name not in _FACTORIES:
-        raise UserError(f"There is no format {name!r}. Choose from: {', '.join(OUTPUT_FORMATS)}.")
-    return _FACTORIES[name](schema)
+def get_output_format(name: str, schema: Schema) -> OutputFormat:
+    """Return the format `name` for a model with `schema`."""
+    match name:
+        case "jsonl":
+            return OutputFormat()
+        case "submission":
+            return OutputFormat(name, _convert_submission_row, zip_member="result.json")
+        case "doccano":
+            return _add_coverage_warning(OutputFormat(name, doccano.convert_row), schema)
+        case "label-studio":
+            sidecars = {".config.xml": encode_utf8(label_studio.render_config(schema))}
+            output_format = OutputFormat(name, label_studio.convert_row, is_array=True, sidecars=sidecars)
+            return _add_coverage_warning(output_format, schema)
+    raise UserError(f"There is no format {name!r}. Choose from: {', '.join(OUTPUT_FORMATS)}.")

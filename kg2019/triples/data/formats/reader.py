@@ -91,7 +91,7 @@ def _parse_other_formats(
     labels = [label for label in parse_triple(location, row) if "".join(label[:3]).strip()]
     if not labels and normalize_name(text[:10]) in _TOTAL_ROW_NAMES:
         return text, None, True
-    return text, tokens.convert_labels(labels, text, token_spans), True
+    return text, [tokens.convert_label(label, text, token_spans) for label in labels], True
 
 
 def _parse_triple_list(
@@ -110,7 +110,7 @@ def _parse_triple_list(
     if first_triple and not resolve_fields(first_triple).keys() >= _TRIPLE_FIELDS:
         return None
     labels = _add_entity_types(_parse_triples(location, triples), entities)
-    return text, tokens.convert_labels(labels, text, token_spans), False
+    return text, [tokens.convert_label(label, text, token_spans) for label in labels], False
 
 
 def _get_text(

@@ -47,11 +47,11 @@ def resolve_offsets[Id](text: str, entities: Mapping[Id, Entity]) -> dict[Id, En
     or punctuation. If both lengths qualify, the entities that they disagree on get an `offset_error`.
     """
     if not _AMBIGUOUS_CHARACTER.search(text):
-        return {id_: _slice_entity(text, entity, *entity.span) for id_, entity in entities.items()}
+        return {id_: slice_entity(text, entity, *entity.span) for id_, entity in entities.items()}
 
     def convert_entities(unit: OffsetUnit) -> dict[Id, Entity]:
         indices = {offset: index for index, offset in reversed(list(enumerate(unit.get_offsets(text))))}
-        return {id_: _slice_entity(text, x, *(indices.get(y, -1) for y in x.span)) for id_, x in entities.items()}
+        return {id_: slice_entity(text, x, *(indices.get(y, -1) for y in x.span)) for id_, x in entities.items()}
 
     def is_valid(candidate: dict[Id, Entity]) -> bool:
         return all(not x.offset_error and text[slice(*x.span)] == x.name for x in candidate.values())
@@ -72,7 +72,7 @@ def resolve_offsets[Id](text: str, entities: Mapping[Id, Entity]) -> dict[Id, En
     }
 
 
-def _slice_entity(text: str, entity: Entity, start: int, end: int) -> Entity:
+def slice_entity(text: str, entity: Entity, start: int, end: int) -> Entity:
     if 0 <= start < end <= len(text):
         return entity._replace(name=text[start:end] if entity.name is None else entity.name, span=(start, end))
     if entity.name is not None:  # alignment reports the offsets and searches for the name

@@ -27,19 +27,15 @@ def convert_token_span(span: Span, token_spans: list[Span]) -> Span:
     return (token_spans[start][0], token_spans[end - 1][1]) if 0 <= start < end <= len(token_spans) else (-1, -1)
 
 
-def convert_labels(labels: list[Label], text: str, token_spans: list[Span]) -> list[Label]:
-    """Convert the token offsets of `labels`, and their space-separated names, if the row has tokens."""
-    return [_convert_label(label, text, token_spans) for label in labels] if token_spans else labels
-
-
-def _convert_label(label: Label, text: str, token_spans: list[Span]) -> Label:
+def convert_label(label: Label, text: str, token_spans: list[Span]) -> Label:
+    """Convert the token offsets of `label`, and its space-separated names, if the row has tokens."""
     changes: dict[str, Any] = {}
     for role, name, span in ("subject", label.subject, label.subject_span), ("object", label.object, label.object_span):
-        if span:
+        if span and token_spans:
             start, end = changes[f"{role}_span"] = convert_token_span(span, token_spans)
             if text[start:end].replace(" ", "") == name.replace(" ", ""):
                 changes[role] = text[start:end]
-    return label._replace(**changes)
+    return label._replace(**changes) if changes else label
 
 
 def is_spert_relation(relation: dict[str, Any]) -> bool:
