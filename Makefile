@@ -2,7 +2,7 @@ PYTHON := python$(shell cat .python-version)
 BIN := .venv/bin
 OUT := runs/ske
 
-.PHONY: demo reproduce test test-slow lint
+.PHONY: demo reproduce models test test-slow lint
 
 demo: .venv/installed
 	@$(BIN)/python run_predict.py examples/sentences.txt
@@ -19,6 +19,12 @@ endif
 	$(BIN)/python run_predict.py $(OUT)/test.jsonl --model $(OUT)/model --format submission -o result.zip
 	$(BIN)/python run_predict.py $(OUT)/dev.jsonl --model $(OUT)/model -o $(OUT)/dev-predictions.jsonl
 	$(BIN)/python -m kg2019 evaluate $(OUT)/dev.jsonl $(OUT)/dev-predictions.jsonl
+
+# See docs/model-card.md. OPTIONS=--teacher distils BERT on a GPU.
+models: .venv/installed-dev
+	$(if $(DATA),,$(error Give the data directory: make models DATA=DIRECTORY))
+	$(if $(OPTIONS),$(BIN)/python -m pip install --quiet --group teacher --editable ".[gpu]")
+	$(BIN)/python -m tools.make_models "$(patsubst ~/%,$(HOME)/%,$(DATA))" runs/models $(OPTIONS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -m "not slow" --numprocesses 2 --dist worksteal

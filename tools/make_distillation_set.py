@@ -2,8 +2,8 @@
 
 python -m tools.make_distillation_set SETS
 
-SETS has the files of tools.make_training_sets, and their labels from tools.bert_teacher. This adds extractor.jsonl, for
-`kg2019 train --pseudo-labels`, where "score" is a triple's probability, and core-pseudo.jsonl, for `kg2019 core train`.
+SETS has the files of tools.make_training_sets, and optionally their labels from tools.bert_teacher. This adds core.jsonl,
+for `kg2019 core train`, and extractor.jsonl, for `kg2019 train --pseudo-labels`, where "score" is a probability.
 """
 
 import argparse
@@ -12,11 +12,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain, islice
 from pathlib import Path
 
 from kg2019.text.topic_marks import OWN_SUBJECT, TOPIC_PREDICATES
 from tools.contrastive import load_cues
-from tools.line_files import Row, format_json_line, read_lines, read_texts, write_json_lines, write_lines
+from tools.line_files import (
+    Row,
+    format_json_line,
+    read_json_lines,
+    read_lines,
+    read_texts,
+    write_json_lines,
+    write_lines,
+)
 from tools.teacher.labels import MIN_SCORE, SCORE_SCALE, Labels
 from tools.teacher.targets import Span, find_mentions, get_gold_triples, is_labelled_for
 
@@ -25,6 +34,7 @@ NOISY_SOURCES = {"ske", "ske_revised", "duie2"}
 CUE_FILTERED_SOURCES = {"wikipedia", "news", "reviews"}
 MIN_CORE_ENTITY_SCORE = 0.8
 _CHUNK_ROW_COUNT = 10_000
+_GOLD_AUGMENTED_STRIDE = 4
 # SKE also labels couples that a sentence only names, or that it divorces. Those teach a model to marry any two people.
 _MARRIAGE = re.compile(
     "妻|夫|婚|嫁|娶|老婆|老公|太太|配偶|[皇王太]后|妃|爱人|伉俪|[继正侧]室|[伴侣妾媳婿氏]|驸马|先生|遗孀|领证|两口|父|母"
@@ -106,6 +116,15 @@ def read_chunks(directory: Path) -> Iterator[tuple[list[str], Labels]]:
             yield lines[start : start + _CHUNK_ROW_COUNT], labels.slice_rows(start, start + _CHUNK_ROW_COUNT)
 
 
+def read_gold_lines(directory: Path) -> Iterator[str]:
+    """Without a teacher: yield the labelled rows, but not those that have only topic labels, and some generated rows."""
+    augmented_rows = islice(read_json_lines(directory / "augmented.jsonl"), 0, None, _GOLD_AUGMENTED_STRIDE)
+    for row in chain(read_json_lines(directory / "labelled.jsonl"), augmented_rows):
+        if row.get("predicates") != []:
+            spo_list = [spo | {"score": 1} for spo in merge_labels(row, [])]
+            yield format_json_line({"text": row["text"], "spo_list": spo_list})
+
+
 def select_core_entities(path: Path) -> Iterator[Row]:
     """Yield the texts of `path` whose core entity the teacher is sure of."""
     for row in Labels.read(path.with_suffix(".labels")).iterate_rows(list(read_texts(path))):
@@ -118,9 +137,12 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("directory", type=Path, metavar="SETS")
     directory = parser.parse_args(argv).directory
-    write_json_lines(directory / "core-pseudo.jsonl", select_core_entities(directory / "core-corpus.jsonl"))
+    has_teacher = (directory / "labelled.labels").exists()
+    core_rows = select_core_entities(directory / "core-corpus.jsonl") if has_teacher else ()
+    write_json_lines(directory / "core.jsonl", chain(read_json_lines(directory / "core-train.jsonl"), core_rows))
     with ProcessPoolExecutor() as executor:
-        write_lines(directory / "extractor.jsonl", filter(None, executor.map(merge_chunk, read_chunks(directory))))
+        lines = executor.map(merge_chunk, read_chunks(directory)) if has_teacher else read_gold_lines(directory)
+        write_lines(directory / "extractor.jsonl", filter(None, lines))
 
 
 if __name__ == "__main__":

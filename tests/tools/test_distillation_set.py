@@ -30,7 +30,7 @@ def directory(tmp_path):
         {"source": "generated", "spo_list": [NATIONALITY]},
     ]
     write_json_lines(tmp_path / "labelled.jsonl", (row | {"text": TEXT} for row in gold_rows))
-    sources = {"augmented": ["core"], "corpus": ["baike", "news"], "core-corpus": ["core"]}
+    sources = {"augmented": ["core"], "corpus": ["baike", "news"], "core-corpus": ["core"], "core-train": ["core"]}
     for name, names in sources.items():
         write_json_lines(tmp_path / f"{name}.jsonl", ({"text": TEXT, "source": source} for source in names))
     for name, row_count in ("labelled", 4), ("augmented", 1), ("corpus", 2), ("core-corpus", 1):
@@ -52,6 +52,14 @@ def test_merged_scores_and_spans(directory):
     assert [spo["subject_span"] for spo in rows[0]["spo_list"]] == [[0, 2]] * 3
     for spo in (spo for row in rows for spo in row["spo_list"]):
         assert (TEXT[slice(*spo["subject_span"])], TEXT[slice(*spo["object_span"])]) == (spo["subject"], spo["object"])
+
+
+def test_without_a_teacher_gold_labels_are_certain_and_the_corpus_is_unused(directory):
+    (directory / "labelled.labels").unlink()
+    write_json_lines(directory / "augmented.jsonl", [{"text": TEXT, "source": "wikipedia", "predicates": []}])
+    make_distillation_set.main([str(directory)])
+    rows = read_json_lines(directory / "extractor.jsonl")
+    assert [[spo["score"] for spo in row["spo_list"]] for row in rows] == [[1, 1], [], [], [1]]
 
 
 def test_labels_of_other_texts_are_rejected(directory):
