@@ -2,8 +2,8 @@
 
 python -m tools.make_distillation_set SETS
 
-SETS has the files of tools.make_training_sets, and optionally their labels from tools.bert_teacher. This adds core.jsonl,
-for `kg2019 core train`, and extractor.jsonl, for `kg2019 train --pseudo-labels`, where "score" is a probability.
+SETS has the files of tools.make_training_sets, and optionally their labels from tools.bert_teacher. This adds
+core.jsonl, for `kg2019 core train`, and extractor.jsonl, for `kg2019 train --pseudo-labels`.
 """
 
 import argparse
@@ -117,7 +117,7 @@ def read_chunks(directory: Path) -> Iterator[tuple[list[str], Labels]]:
 
 
 def read_gold_lines(directory: Path) -> Iterator[str]:
-    """Without a teacher: yield the labelled rows, but not those that have only topic labels, and some generated rows."""
+    """Without a teacher: yield the rows that are labelled for SKE, and some of the additional generated rows."""
     augmented_rows = islice(read_json_lines(directory / "augmented.jsonl"), 0, None, _GOLD_AUGMENTED_STRIDE)
     for row in chain(read_json_lines(directory / "labelled.jsonl"), augmented_rows):
         if row.get("predicates") != []:

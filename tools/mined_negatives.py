@@ -76,10 +76,10 @@ def read_labelled_rows(data_directory: Path, label_path: Path = LABEL_PATH) -> l
         if not (text := texts[label["hash"], label["length"]]):
             continue
         row: dict[str, Any] = {"text": text, "source": "mined", "predicates": label["predicates"]}
-        for field, key in ("spo_list", "triples"), ("rejected", "rejected"):
+        for field, name in ("spo_list", "triples"), ("rejected", "rejected"):
             row[field] = [
                 {"subject": text[slice(*subject_span)], "predicate": predicate, "object": text[slice(*object_span)]}
-                for subject_span, predicate, object_span in label[key]
+                for subject_span, predicate, object_span in label[name]
             ]
         rows.append(row)
     return rows

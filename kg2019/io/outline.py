@@ -84,10 +84,13 @@ class _Outline:
 
 
 def format_rows(blocks: Iterable[Block], find_topics: TopicFinder | None) -> Iterator[Block]:
-    """Yield each classified block with the text of its row. Without `find_topics`, no row has a topic.
+    """Yield each classified block with the text of its row. Without `find_topics`, that is its own text.
 
     Short documents share a batch. A block of the kind "start" precedes each, and is not yielded.
     """
+    if not find_topics:
+        yield from (block for block in blocks if block.kind != "start")
+        return
     outline, has_title = _Outline(), False
     for batch in batched(pairwise(chain(blocks, [_START])), _BATCH_BLOCKS, strict=False):
         names = _find_names([_get_name_query(block) for block, _ in batch], find_topics)
@@ -105,9 +108,7 @@ def format_rows(blocks: Iterable[Block], find_topics: TopicFinder | None) -> Ite
             elif block.kind == "error":
                 yield block
             else:
-                body = (
-                    block._replace(text=block.text.replace("|", "｜")) if find_topics and "|" in block.text else block
-                )
+                body = block._replace(text=block.text.replace("|", "｜"))
                 yield Block(block.location, outline.format_row(body, name or subject, is_titled), block.kind)
 
 
@@ -123,10 +124,10 @@ def _get_name_query(block: Block) -> str:
     return block.text if block.kind == "field" and not _SENTENCE_OR_NUMBER.search(block.text[:100]) else ""
 
 
-def _find_names(texts: list[str], find_topics: TopicFinder | None) -> list[str | None]:
+def _find_names(texts: list[str], find_topics: TopicFinder) -> list[str | None]:
     """Return the subject of each text, with one call for the distinct texts that are short enough to be a name."""
     queries = list(dict.fromkeys(text for text in texts if 0 < len(text) <= _MAX_QUERY_LENGTH))
-    spans = find_topics(queries) if find_topics and queries else ()
+    spans = find_topics(queries) if queries else ()
     names = {text: text[slice(*span)] for text, span in zip(queries, spans, strict=False) if span}
     return [name if _TOPIC.fullmatch(name := names.get(text, "")) else None for text in texts]
 

@@ -75,7 +75,7 @@ def test_markdown_yields_blocks_without_markup(tmp_path):
         "# 简介\n\n**林远舟**，1968年3月5日出生于[浙江](http://example.com)\n杭州，毕业于复旦大学。\n\n- 甲\n- `乙`\n"
     )
     (tmp_path / "in.md").write_text(source, "utf-8")
-    assert read_texts(tmp_path / "in.md") == ["简介", BIOGRAPHY, "简介：甲", "简介：乙"]
+    assert read_texts(tmp_path / "in.md") == ["简介", BIOGRAPHY, "甲", "乙"]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_embedded_file_in_docx_is_one_error_after_the_rows_before_it():
 
 def test_markdown_table_does_not_drop_other_lines():
     lines = (SAMPLES / "header_md.md").read_text("utf-8").splitlines()
-    expected = ["报告", *lines[1:3], "报告：序号：1；内容：绪论", *lines[-2:]]
+    expected = ["报告", *lines[1:3], "序号：1；内容：绪论", *lines[-2:]]
     assert "\n".join(read_texts(SAMPLES / "header_md.md")).split("\n") == expected
 
 

@@ -20,6 +20,8 @@ PASS_COUNT = 3
 _MAX_TOPIC_LENGTH = 50
 _MIN_TOPIC_SCORE = 0.5
 _PREFIX_PATTERN = re.compile(rf"([^|]{{1,{_MAX_TOPIC_LENGTH}}})\|(?:([^|]{{1,{_MAX_TOPIC_LENGTH}}})\|)?")
+# The name that a sentence defines, for a network that does not mark subjects.
+_HEADWORD_PATTERN = re.compile(r"《[^《》]{1,48}》|(?![他她它其该本这此])[^，。是的（]{2,20}(?=是[一中]|（)")
 
 type Topics = tuple[Span, ...]
 
@@ -39,7 +41,7 @@ class Document:
     """One text, whose sentences are read with their topics if `has_context`.
 
     A network that does not mark subjects (`marks_topics`) reads each sentence alone first. The first subject that it
-    extracts is then the topic of the later sentences in which it finds nothing.
+    extracts, or else a headword, is then the topic of the later sentences that have neither.
     """
 
     __slots__ = "_given", "_has_context", "_marks_topics", "_pending", "sentences", "text"
@@ -87,7 +89,10 @@ class Document:
         return [x for sentence in self.sentences for x in sentence.triples if x.predicate not in TOPIC_PREDICATES]
 
     def find_subject(self, sentence: Sentence) -> Span | None:
-        return self._find_mark(sentence, OWN_SUBJECT if self._marks_topics else None)
+        if self._marks_topics:
+            return self._find_mark(sentence, OWN_SUBJECT)
+        headword = _HEADWORD_PATTERN.match(self.text.text, *sentence.window[:2])
+        return self._find_mark(sentence, None) or (headword.span() if headword else None)
 
     def _find_mark(self, sentence: Sentence, predicate: str | None) -> Span | None:
         """Return the likeliest subject of `predicate` in `sentence`, or with None its first subject of any."""

@@ -164,8 +164,7 @@ class Extractor(Predictor):
         """
         output_format = get_output_format(format, self.schema)
         # A network that was not trained on topic rows would take a row's topic and label for a part of a name.
-        has_topics = self.settings.context == "document" and OWN_SUBJECT in (self._base or self)._scorer_schema
-        find_topics = self.find_topics if has_topics else None
+        find_topics = self.find_topics if self.settings.context == "document" and self._marks_topics() else None
         return predict_files(self, inputs, out, column, skip_bad, scheduler, output_format, split, find_topics)
 
     def find_topics(self, texts: Sequence[str]) -> list[Span | None]:
@@ -198,6 +197,9 @@ class Extractor(Predictor):
             A new float32 model with the stored weights.
         """
         return self._build_network(self._members[member])
+
+    def _marks_topics(self) -> bool:
+        return OWN_SUBJECT in (self._base or self)._scorer_schema
 
     def _extract(self, chunks: Chunks) -> Iterator[Extraction]:
         chunks, base_chunks = tee(chunks) if self._base else (chunks, ())

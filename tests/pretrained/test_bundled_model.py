@@ -1,29 +1,42 @@
-"""The bundled models on common text formats and styles. texts.jsonl is model-written."""
+"""The bundled models, with their stored settings. All texts are model-written and model-labelled."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import get_triple_strings, parse_rows
+from support import ROOT, get_triple_strings, parse_rows
 
-from kg2019 import CoreEntityRecognizer, Extractor, UserError
+from kg2019 import CoreEntityRecognizer, Extractor, UserError, evaluate
 
 CASES = parse_rows(Path(__file__).with_name("texts.jsonl").read_text("utf-8"))
 
 
 @pytest.fixture(scope="module")
 def extractor():
-    extractor = Extractor.load(context="document")
-    extractor.settings = replace(extractor.settings, normalize=True, rule_set="safe")
-    return extractor
+    return Extractor.load()
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
 def test_text_gives_expected_triples(extractor, case, request):
-    if case.get("model_error"):  # the model gets the plain, single-sentence form wrong too
-        request.applymarker(pytest.mark.xfail(reason="a model error"))
+    if case.get("model_error"):
+        request.applymarker(pytest.mark.xfail(reason="a model error", strict=True))
     expected = {(label["subject"], label["predicate"], label["object"]) for label in case["spo_list"]}
     assert set(get_triple_strings(extractor.extract(case["text"]))) == expected
+
+
+@pytest.mark.parametrize(("model", "min_f1"), [("bundled", 0.9), ("tiny", 0.85)])
+def test_extractor_meets_its_bounds(model, min_f1):
+    extractor, texts = Extractor.load(model), [case["text"] for case in CASES]
+    predictions = [{"text": x, "spo_list": y} for x, y in zip(texts, extractor.extract_many(texts), strict=True)]
+    assert evaluate(CASES, predictions).f1 >= min_f1
+    negative_texts = (ROOT / "benchmarks/no_facts.txt").read_text("utf-8").splitlines()
+    assert sum(map(bool, extractor.extract_many(negative_texts))) <= 0.01 * len(negative_texts)
+
+
+def test_recognizer_meets_its_bound():
+    rows = parse_rows((ROOT / "benchmarks/reviews.jsonl").read_text("utf-8"))
+    entities = CoreEntityRecognizer.load().recognize_many(row["content"] for row in rows)
+    assert sum(x.entity in row["core_entity"] for x, row in zip(entities, rows, strict=True)) >= 0.66 * len(rows)
 
 
 def test_document_result_is_independent_of_batch(extractor):
@@ -42,7 +55,5 @@ def test_context_argument_overrides_stored_setting():
 
 
 def test_core_entity_span_slices_the_original_text():
-    recognizer = CoreEntityRecognizer.load()
-    recognizer.settings = replace(recognizer.settings, normalize=True)
-    entity = recognizer.recognize("<p><b>頤和園</b>的風景很美，值得一去。</p>")
+    entity = CoreEntityRecognizer.load().recognize("<p><b>頤和園</b>的風景很美，值得一去。</p>")
     assert (entity.entity, entity.span) == ("頤和園", (6, 9))
