@@ -58,7 +58,9 @@ def test_resumed_run_matches_uninterrupted_run(tmp_path, settings, tolerance):
     assert (resumed.returncode, whole.returncode, whole.stdout) == (0, 0, "")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["killed", "whole"]
     actual, expected = (safetensors.numpy.load_file(path / "weights.safetensors") for path in tmp_path.iterdir())
-    assert max(np.abs(actual[name] - expected[name]).max() for name in expected) <= tolerance
+    for name, weight in expected.items():  # two values within `tolerance` can round to adjacent float16 values
+        limit = tolerance and tolerance + np.spacing(np.maximum(np.abs(weight), np.abs(actual[name]))).astype("float32")
+        assert np.all(np.abs(actual[name].astype("float32") - weight) <= limit), name
     assert kg2019.info(tmp_path / "killed")["training"] == kg2019.info(tmp_path / "whole")["training"]
     # Progress, and no TensorFlow log lines.
     starts = ["40", "Too", "Training", *["epoch"] * 4, "Exporting", "This", "Saved"]
