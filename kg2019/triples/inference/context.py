@@ -81,7 +81,8 @@ class Document:
                 triples = list(_map_to_text(triples, sentence.topics or (), sentence.window))
             sentence.triples = triples
             if self._has_context:
-                sentence.subject, sentence.mention = self.find_subject(sentence), self._find_mark(sentence, MENTION)
+                sentence.subject = self.find_subject(sentence)
+                sentence.mention = self._find_mark(sentence, MENTION) if self._marks_topics else None
         self._pending = []
         return self
 
@@ -91,18 +92,24 @@ class Document:
     def find_subject(self, sentence: Sentence) -> Span | None:
         if self._marks_topics:
             return self._find_mark(sentence, OWN_SUBJECT)
+        if triples := self._list_candidates(sentence):
+            return self._include_brackets(min(triples, key=lambda x: x.subject[0]).subject)
         headword = _HEADWORD_PATTERN.match(self.text.text, *sentence.window[:2])
-        return self._find_mark(sentence, None) or (headword.span() if headword else None)
+        return headword.span() if headword else None
 
-    def _find_mark(self, sentence: Sentence, predicate: str | None) -> Span | None:
-        """Return the likeliest subject of `predicate` in `sentence`, or with None its first subject of any."""
+    def _find_mark(self, sentence: Sentence, predicate: str) -> Span | None:
+        """Return the likeliest subject of `predicate` in `sentence`."""
+        marks = [x for x in self._list_candidates(sentence) if x.predicate == predicate and x.score >= _MIN_TOPIC_SCORE]
+        return self._include_brackets(max(marks, key=lambda x: x.score).subject) if marks else None
+
+    def _list_candidates(self, sentence: Sentence) -> list[SpanTriple]:
+        """Return the triples whose subject is in `sentence` itself, and is short enough for a topic with brackets."""
         start = self._given[-1][1] if self._given and sentence is self.sentences[0] else sentence.window.start
-        triples = [x for x in sentence.triples if start <= x.subject[0] >= x.subject[1] - _MAX_TOPIC_LENGTH + 2]
-        if predicate:
-            triples = [x for x in triples if x.predicate == predicate and x.score >= _MIN_TOPIC_SCORE]
-        if not triples:
-            return None
-        (start, end), text = min(triples, key=lambda x: -x.score if predicate else x.subject[0]).subject, self.text.text
+        max_length = _MAX_TOPIC_LENGTH - len("《》")
+        return [x for x in sentence.triples if x.subject[0] >= start and x.subject[1] - x.subject[0] <= max_length]
+
+    def _include_brackets(self, span: Span) -> Span:
+        (start, end), text = span, self.text.text
         is_title = text[end : end + 1] == "》"  # the brackets tell the network that it is a work
         return start - (is_title and text[start - 1 : start] == "《"), end + is_title
 
@@ -123,7 +130,7 @@ class Document:
                     main = (subject,)
                 is_main = text[slice(*subject)].strip("《》") == text[slice(*main[-1])].strip("《》")
                 recent = () if is_main else (subject,)
-            mention = (sentence.mention,) if sentence.mention and self._marks_topics else ()
+            mention = (sentence.mention,) if sentence.mention else ()
             previous_end = sentence.window.end
 
 
