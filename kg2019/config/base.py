@@ -45,6 +45,7 @@ class CommonSettings:
     epochs: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     min_epoch_steps: PositiveInt = 25
+    optimizer: Literal["adam", "muon"] = "adam"
     learning_rate: Annotated[float, ValueRange(1e-9, 1e9)] = 2e-3
     schedule: ScheduleShape = "cosine"
     warmup_steps: PositiveInt | None = None

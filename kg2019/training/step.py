@@ -17,6 +17,7 @@ from kg2019.config.base import CommonSettings
 from kg2019.engine.backend import Tensor, device, keras
 from kg2019.engine.partitioning import partition_network
 from kg2019.text.vectors import WordVectors
+from kg2019.training.optimizers import build_optimizer
 
 ops = keras.ops
 type Tensors = dict[str, Tensor]
@@ -52,11 +53,7 @@ class TrainingModel(device.StepModel):  # type: ignore[name-defined]
             self.word_codes, self.word_scales = add_state(vectors.codes.shape, "int8"), add_state(vectors.scales.shape)
             self.word_codes.assign(vectors.codes)
             self.word_scales.assign(vectors.scales)
-        optimizer = keras.optimizers.Adam(
-            global_clipnorm=settings.clip_norm or None, weight_decay=settings.weight_decay or None
-        )
-        optimizer.exclude_from_weight_decay(var_names=["bias"])
-        self.compile(optimizer=optimizer, jit_compile=self.is_jit_compiled)
+        self.compile(optimizer=build_optimizer(settings), jit_compile=self.is_jit_compiled)
         self.optimizer.build(network.trainable_weights)
         self._differentiate_loss = device.differentiate(self.compute_shard_loss)
         self._compiled_update = device.compile_update(self._update_weights)
