@@ -1,7 +1,7 @@
 """Makes every file of kg2019/pretrained from random weights: python -m tools.make_models DATA WORK
 
 DATA is the data directory of docs/model-card.md. A stage whose output is in WORK is skipped, and an interrupted
-training resumes. --teacher distils BERT, which needs a GPU and the dependency group `teacher`.
+training resumes. It distils BERT, which needs a GPU and the dependency group `teacher`.
 """
 
 import argparse
@@ -32,38 +32,33 @@ def format_settings(**settings: object) -> str:
     return " ".join(f"--set {name}={value}" for name, value in settings.items())
 
 
-def list_data_stages(has_teacher: bool) -> list[Stage]:
+def list_data_stages() -> list[Stage]:
     inputs = " ".join(f"WORK/{name}.jsonl" for name in ("labelled", "augmented", "corpus", "core-corpus"))
-    teacher_stages = [
-        Stage("teacher/weights.pt", "tools.bert_teacher train WORK WORK/teacher --schema DATA/ske/all_50_schemas"),
-        Stage("core-corpus.labels", f"tools.bert_teacher label WORK/teacher {inputs}"),
-    ]
     return [
         Stage("corpus.jsonl", "tools.make_training_sets DATA WORK"),
         Stage("words.bin", "tools.make_vectors DATA WORK/words.bin"),
-        *teacher_stages * has_teacher,
+        Stage("teacher/weights.pt", "tools.bert_teacher train WORK WORK/teacher --schema DATA/ske/all_50_schemas"),
+        Stage("core-corpus.labels", f"tools.bert_teacher label WORK/teacher {inputs}"),
         Stage("extractor.jsonl", "tools.make_distillation_set WORK"),
         Stage("", "tools.check_leakage DATA WORK/extractor.jsonl WORK/core.jsonl"),
     ]
 
 
-def list_model_stages(has_teacher: bool) -> list[Stage]:
-    """With the teacher there are four times as many rows, and a GPU to train on them in large batches."""
-    batch_size, learning_rate, epochs = (512, 0.004, 8) if has_teacher else (96, 0.003, 3)
+def list_model_stages() -> list[Stage]:
     common = "--vectors WORK/words.bin " + format_settings(
-        attention_heads=2, gate_dropout=0, window=256, learning_rate=learning_rate
+        attention_heads=2, gate_dropout=0, window=256, optimizer="muon", learning_rate=0.004, precision="mixed_bfloat16"
     )
     extractor = " ".join(
         (
             "kg2019 train --pseudo-labels WORK/extractor.jsonl --schema WORK/schema.jsonl --dev WORK/validation.jsonl",
-            f"--preset tiny --epochs {epochs} {common}",
+            f"--preset tiny --epochs 5 {common}",
             format_settings(context="document", ske_rules="true", across_sentences="false", min_char_count=8),
-            format_settings(batch_size=batch_size, subjects_per_row=2, dropout=0.05, weight_decay=0.03),
-            format_settings(swap_rate=0.1 if has_teacher else 0.3, negative_rate=0),
+            format_settings(batch_size=512, subjects_per_row=2, dropout=0.05, weight_decay=0.05),
+            format_settings(swap_rate=0.1, negative_rate=0),
         )
     )
-    recognizer = f"kg2019 core train WORK/core.jsonl --dev WORK/core-dev.jsonl --epochs {epochs + 4} {common} "
-    recognizer += format_settings(batch_size=batch_size, dropout=0.15, weight_decay=0.1, swap_rate=0.35)
+    recognizer = f"kg2019 core train WORK/core.jsonl --dev WORK/core-dev.jsonl --epochs 10 {common} "
+    recognizer += format_settings(batch_size=256, dropout=0.15, weight_decay=0.1, swap_rate=0.35, min_char_count=3)
     return [
         Stage("triples", f"{extractor} --set dilations=1,2,5,10,1 --out WORK/triples"),
         Stage("tiny", f"{extractor} --set dilations=1,3,7 --out WORK/tiny"),
@@ -101,11 +96,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data_directory", type=Path, metavar="DATA")
     parser.add_argument("work_directory", type=Path, metavar="WORK")
-    parser.add_argument("--teacher", action="store_true")
     arguments = parser.parse_args()
-    model_stages = list_model_stages(arguments.teacher)
+    model_stages = list_model_stages()
     commit = subprocess.check_output(["git", "describe", "--always", "--dirty", "--abbrev=40"], text=True).strip()
-    for stage in list_data_stages(arguments.teacher) + model_stages:
+    for stage in list_data_stages() + model_stages:
         run_stage(stage, arguments.data_directory, arguments.work_directory)
     inputs = hash_inputs(arguments.data_directory)
     for name, command in model_stages:
