@@ -5,6 +5,7 @@ import pytest
 
 from kg2019.config.base import CommonSettings
 from kg2019.engine.backend import device, keras
+from kg2019.engine.layers import DilatedConv
 from kg2019.training.callbacks import Checkpoint, LearningRate, TrainingState, Validation
 from kg2019.training.schedule import Schedule
 from kg2019.training.step import TrainingModel
@@ -126,6 +127,19 @@ def test_weight_decay_shrinks_kernels_and_not_biases():
     batch = make_batch(np.float32([[2]]), [[3]], [1], 1)  # the gradient is zero
     fit_once(keras.Model({"x": x}, {"y": layer(x)}), batch, learning_rate=0.1, weight_decay=2)
     assert [weight.item() for weight in layer.get_weights()] == pytest.approx([0.8, 1])
+
+
+def test_muon_orthogonalizes_hidden_kernels_and_leaves_other_weights_to_adam():
+    x = keras.Input((None,), dtype="int32", name="x")
+    hidden = DilatedConv(128, name="hidden")(keras.layers.Embedding(200, 128, name="characters")(x))
+    network = keras.Model({"x": x}, {"y": keras.layers.Dense(1, name="output")(hidden[:, 1])})
+    before, random = network.get_weights(), np.random.default_rng(0)
+    batch = make_batch(random.integers(200, size=(64, 3), dtype="int32"), np.full((64, 1), 50), np.ones(64), 1)
+    fit_once(network, batch, learning_rate=0.01, optimizer="muon")
+    embeddings, kernel, *others = (old - new for old, new in zip(before, network.get_weights(), strict=True))
+    # Adam's first update is the rate times the gradient's sign. Muon's has a bounded spectral norm for each tap.
+    assert [np.abs(update).max() for update in (embeddings, *others)] == pytest.approx([0.01] * 4, rel=0.01)
+    assert np.linalg.norm(kernel, 2, axis=(1, 2)) == pytest.approx([0.01 * 0.2 * 128**0.5] * 3, rel=0.35)
 
 
 def test_step_updates_batch_normalization_statistics():
