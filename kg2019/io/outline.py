@@ -14,7 +14,7 @@ type TopicFinder = Callable[[Sequence[str]], Sequence[Span | None]]  # the span 
 _BATCH_BLOCKS = 1024
 _START = Block(SourceLocation(""), "", "start")
 _MAX_QUERY_LENGTH = 80
-_TOPIC = re.compile(r"《[^|\n。！？]{1,48}》|[^|\n。！？!?]{1,50}")  # it must not end the row's first sentence
+_TOPIC = re.compile(r"《[^|\n。！？]+》|[^|\n。！？!?]+")  # it must not end the row's first sentence
 _SENTENCE_OR_NUMBER = re.compile(r"。|：[^《]*\d{4}")
 _OPENING = re.compile(
     r"[^。！？]{0,16}[^。！？，]{0,40}[。！？]?"

@@ -6,6 +6,7 @@ from typing import Any
 OWN_SUBJECT = "<subject>"  # the named entity that a sentence, heading or field is about
 MENTION = "<mention>"  # another entity with its noun, such as 小说《雾港来信, that the next sentence may refer to
 TOPIC_PREDICATES = OWN_SUBJECT, MENTION
+MAX_TOPIC_LENGTH = 50
 
 
 def list_output_predicates(config: Mapping[str, Any]) -> list[str]:

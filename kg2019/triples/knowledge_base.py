@@ -28,6 +28,11 @@ _MAX_SOURCE_ROWS = 3
 type CandidateTriples = dict[Span, set[tuple[int, Span]]]  # subject -> (predicate column, object)
 
 
+def get_fold(group_index: int, folds: int) -> int:
+    """Return the fold that validates on a text. `group_index` is its index in one shuffle of the distinct texts."""
+    return group_index % folds
+
+
 class Candidate(NamedTuple):
     subject: Span
     column: int
@@ -53,7 +58,7 @@ class KnowledgeBase:
             for subject, predicate, object_ in (triple.get_strings(text) for triple in triples):
                 subject_index = entities.setdefault(subject, len(entities))
                 object_index = entities.setdefault(object_, len(entities))
-                values += subject_index, object_index, columns[predicate], source % folds, source
+                values += subject_index, object_index, columns[predicate], get_fold(source, folds), source
         facts = np.unique(np.array(values, np.int32).reshape(-1, 5), axis=0)  # sorted by triple, then fold
         is_kept = np.ones(len(facts), bool)
         is_kept[_MAX_SOURCE_ROWS:] = (facts[_MAX_SOURCE_ROWS:, :4] != facts[:-_MAX_SOURCE_ROWS, :4]).any(axis=1)
@@ -105,7 +110,7 @@ class Priors:
         """Group by subject, omitting candidates from the validation fold or from the `excluded` source rows."""
         by_subject: CandidateTriples = {}
         for subject, column, object_, source in candidates:
-            if source not in excluded and (self.folds == 1 or source % self.folds != self.fold):
+            if source not in excluded and (self.folds == 1 or get_fold(source, self.folds) != self.fold):
                 by_subject.setdefault(subject, set()).add((column, object_))
         return by_subject
 

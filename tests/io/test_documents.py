@@ -141,6 +141,7 @@ def test_html_nesting_limit_counts_unclosed_ancestors(tmp_path, monkeypatch, sou
     ("name", "source", "expected"),
     [
         ("in.html", f"<nav><main>{DEGREE}", [DEGREE]),
+        *(("in.html", f"<{tag}><p>{DEGREE}</p>", [DEGREE]) for tag in ("nav", "FOOTER", "aside")),
         ("in.html", f"<div hidden=until-found>{DEGREE}</div>", [DEGREE]),
         ("in.html", "<p><span>林远舟的籍贯</span><span>是杭州</span>。", ["林远舟的籍贯是杭州。"]),
         ("in.html", f"<table><td>首页<br>新闻<td><p>{DEGREE}<p>{NOVEL}", ["首页", "新闻", DEGREE, NOVEL]),

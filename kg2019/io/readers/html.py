@@ -24,7 +24,7 @@ _TAG = re.compile(
 _FORMATTING_TAGS = {"b", "big", "code", "em", "font", "i", "s", "small", "strike", "strong", "tt", "u"}
 _SKIPPED_SELECTOR = (
     "script, style, template, noscript, iframe, svg, rt, rp, dialog:not([open]), [hidden]:not([hidden=until-found]), "
-    ":is(nav, footer, [role=navigation], [role=contentinfo]):not(:has(main, h1)), "  # an unclosed one encloses the page
+    ":is(nav, footer, [role=navigation], [role=contentinfo]):not(:has(main, h1)), "
     "aside:not([class*=infobox], :has(table, dl, main, h1))"
 )
 _HIDDEN_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
@@ -48,9 +48,11 @@ def read_html(name: str, source: str) -> Iterator[Block]:
     from selectolax.lexbor import LexborHTMLParser
 
     _check_nesting(name, source)
-    tree = LexborHTMLParser(source)
+    tree, lowered = LexborHTMLParser(source), source.lower()
     hidden = [node for node in tree.css("[style]") if _HIDDEN_STYLE.search(node.attributes["style"] or "")]
-    for node in *hidden, *tree.css(_SKIPPED_SELECTOR):
+    # An element whose end tag is missing encloses the content that follows it.
+    unclosed_tags = {x for x in ("nav", "footer", "aside") if lowered.count(f"<{x}") > lowered.count(f"</{x}")}
+    for node in *hidden, *(x for x in tree.css(_SKIPPED_SELECTOR) if x.tag not in unclosed_tags):
         if node.tag not in ("html", "body"):  # a page that hides itself until its script has run
             node.decompose(recursive=False)
     if has_heading := bool(tree.css_first("h1")):

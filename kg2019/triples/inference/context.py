@@ -11,15 +11,14 @@ from dataclasses import dataclass, field
 from kg2019.config.base import MAX_WINDOW
 from kg2019.inference.streaming import Request, Responses
 from kg2019.text.offsets import MappedText
-from kg2019.text.topic_marks import MENTION, OWN_SUBJECT, TOPIC_PREDICATES
+from kg2019.text.topic_marks import MAX_TOPIC_LENGTH, MENTION, OWN_SUBJECT, TOPIC_PREDICATES
 from kg2019.text.windows import Window
 from kg2019.triples.types import SpanTriple
 from kg2019.types import Span
 
 PASS_COUNT = 3
-_MAX_TOPIC_LENGTH = 50
 _MIN_TOPIC_SCORE = 0.5
-_PREFIX_PATTERN = re.compile(rf"([^|]{{1,{_MAX_TOPIC_LENGTH}}})\|(?:([^|]{{1,{_MAX_TOPIC_LENGTH}}})\|)?")
+_PREFIX_PATTERN = re.compile(rf"([^|]{{1,{MAX_TOPIC_LENGTH}}})\|(?:([^|]{{1,{MAX_TOPIC_LENGTH}}})\|)?")
 # The name that a sentence defines, for a network that does not mark subjects.
 _HEADWORD_PATTERN = re.compile(r"《[^《》]{1,48}》|(?![他她它其该本这此])[^，。是的（]{2,20}(?=是[一中]|（)")
 
@@ -105,7 +104,7 @@ class Document:
     def _list_candidates(self, sentence: Sentence) -> list[SpanTriple]:
         """Return the triples whose subject is in `sentence` itself, and is short enough for a topic with brackets."""
         start = self._given[-1][1] if self._given and sentence is self.sentences[0] else sentence.window.start
-        max_length = _MAX_TOPIC_LENGTH - len("《》")
+        max_length = MAX_TOPIC_LENGTH - len("《》")
         return [x for x in sentence.triples if x.subject[0] >= start and x.subject[1] - x.subject[0] <= max_length]
 
     def _include_brackets(self, span: Span) -> Span:

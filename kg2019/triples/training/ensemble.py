@@ -17,7 +17,7 @@ from kg2019.training.task import Scores
 from kg2019.triples.data.dataset import Dataset
 from kg2019.triples.evaluation.metrics import pool_scores, score_records
 from kg2019.triples.inference.extractor import Extractor
-from kg2019.triples.knowledge_base import KnowledgeBase, Priors
+from kg2019.triples.knowledge_base import KnowledgeBase, Priors, get_fold
 from kg2019.triples.training import label_vote
 from kg2019.triples.training.task import TripleTask
 
@@ -105,11 +105,6 @@ def build_member_tasks(base_task: TripleTask, dataset: Dataset, groups: Sequence
         for group in groups
         for fold, task in enumerate(fold_tasks)
     }
-
-
-def get_fold(group_index: int, folds: int) -> int:
-    """Return the fold that validates on a text. `group_index` is its index in one shuffle of the distinct texts."""
-    return group_index % folds
 
 
 def _select_fold(task: TripleTask, dataset: Dataset, fold: int, folds: int) -> TripleTask:
