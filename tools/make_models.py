@@ -51,10 +51,10 @@ def list_model_stages() -> list[Stage]:
     extractor = " ".join(
         (
             "kg2019 train --pseudo-labels WORK/extractor.jsonl --schema WORK/schema.jsonl --dev WORK/validation.jsonl",
-            f"--preset tiny --epochs 5 {common}",
+            f"--preset tiny --epochs 6 {common}",
             format_settings(context="document", ske_rules="true", across_sentences="false", min_char_count=8),
             format_settings(batch_size=512, subjects_per_row=2, dropout=0.05, weight_decay=0.05),
-            format_settings(swap_rate=0.1, negative_rate=0),
+            format_settings(swap_rate=0.25, negative_rate=0),
         )
     )
     recognizer = f"kg2019 core train WORK/core.jsonl --dev WORK/core-dev.jsonl --epochs 10 {common} "

@@ -32,7 +32,6 @@ from tools.training_sets.counterfactuals import generate_counterfactuals
 from tools.training_sets.document_rows import DocumentRowGenerator
 from tools.training_sets.held_out import collect_keys, is_body_held_out, is_held_out, read_held_out_keys
 from tools.training_sets.labelled_rows import read_data_file, read_duie2_rows, read_ske_rows, repeat_rare_rows
-from tools.training_sets.swapped_texts import TextMutator
 from tools.training_sets.topic_prefixes import PrefixSampler
 from tools.training_sets.topic_rows import TopicRowGenerator, label_topics
 
@@ -41,7 +40,7 @@ VALIDATION_HASHES = Path(__file__).with_name("validation_hashes.txt")
 TEACHER_COUNTS, STUDENT_COUNTS = (35_000, 70_000, 25_000), (70_000, 170_000, 200_000)
 MINED_REPEAT_COUNT, COUNTERFACTUAL_COPY_COUNT, COTE_BAIDU_REPEAT_COUNT = 2, 4, 3
 WIKIPEDIA_PLAIN_COUNT, WIKIPEDIA_TOPIC_COUNT, WIKIPEDIA_WEAK_LABEL_COUNT = 130_000, 220_000, 8_000
-SWAPPED_COUNT, REVIEW_SENTENCE_COUNT, CORE_CORPUS_COUNT, DIANPING_DEV_COUNT = 600_000, 30_000, 60_000, 800
+REVIEW_SENTENCE_COUNT, CORE_CORPUS_COUNT, DIANPING_DEV_COUNT = 30_000, 60_000, 800
 
 
 def remove_held_out_rows(rows: Iterable[Row], held_out_keys: set[str], field: str = "text") -> list[Row]:
@@ -123,7 +122,6 @@ class SetWriter:
             ("wikipedia", (sentence for topic, sentence in self.wikipedia if not topic)),
             ("wikipedia", corpus.sample_by_cue(topics, WIKIPEDIA_PLAIN_COUNT)),
             ("reviews", islice(reviews, REVIEW_SENTENCE_COUNT)),
-            ("swapped", TextMutator(self.real_rows, 0).generate_texts(SWAPPED_COUNT)),
         ]
         seen_keys = {make_deduplication_key(row["text"]) for row in self.real_rows}
         for source, texts in texts_by_source:

@@ -12,7 +12,7 @@ from tools.training_sets.corpus import read_news, read_reviews, read_wikipedia
 from tools.training_sets.held_out import is_held_out, read_held_out_keys
 
 TASK_FILES = "ske/train_data.json.gz", "ske/unlabelled.json", "core_entity/train.json"
-WORD_COUNT = 80_000
+WORD_COUNT, EPOCH_COUNT = 80_000, 2
 
 
 def main(data_directory: Path, output_path: Path) -> None:
@@ -24,7 +24,7 @@ def main(data_directory: Path, output_path: Path) -> None:
         for path, texts in (task_path, task_texts), (general_path, general_texts):
             write_json_lines(path, ({"text": text} for text in texts if not is_held_out(text, held_out_keys)))
         # The tasks' text counts twice, so that its words rank within WORD_COUNT and get the last updates.
-        train_vectors([task_path, general_path, task_path], output_path, max_words=WORD_COUNT)
+        train_vectors([task_path, general_path, task_path], output_path, epochs=EPOCH_COUNT, max_words=WORD_COUNT)
 
 
 if __name__ == "__main__":

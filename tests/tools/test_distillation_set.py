@@ -7,7 +7,6 @@ from tools import make_distillation_set
 from tools.line_files import read_json_lines, write_json_lines
 from tools.teacher.labels import Labels, compute_scores, make_offsets
 from tools.teacher.targets import encode_lines
-from tools.training_sets.swapped_texts import TextMutator, replace_entities
 
 PREDICATES = ["毕业院校", "出生地", "国籍"]
 TEXT = "张三在北大演讲，张三爱中国"
@@ -82,24 +81,6 @@ def test_targets_have_every_mention_and_the_predicate_mask():
     assert targets["triples"][0, :2].tolist() == [[1, 2, 2], [0, 0, 0]]
     assert targets["predicate_mask"].tolist() == [[False, False, True]]
     assert not targets["has_span_negatives"][0]
-
-
-def test_replacement_is_simultaneous_and_prefers_longer_entities():
-    assert replace_entities("甲爱乙，甲乙丙爱甲", {"甲": "乙", "乙": "甲", "甲乙丙": "甲乙丙"}) == "乙爱甲，甲乙丙爱乙"
-
-
-def test_swapped_texts_are_new_and_depend_only_on_the_seed():
-    rows = [
-        {
-            "text": f"张{index}，毕业于{index}中",
-            "spo_list": [SCHOOL | {"subject": f"张{index}", "object": f"{index}中"}],
-        }
-        for index in range(9)
-    ]
-    texts = TextMutator(rows, 0).generate_texts(30)
-    assert len(set(texts)) == 30
-    assert not {text.removesuffix("。") for text in texts} & {row["text"] for row in rows}
-    assert texts == TextMutator(rows, 0).generate_texts(30) != TextMutator(rows, 1).generate_texts(30)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from random import Random
 
+from kg2019.text.replacement import replace_names
 from tools.line_files import Row
-from tools.training_sets.swapped_texts import replace_entities
 
 _ROLES = "subject", "object"
 
@@ -36,7 +36,7 @@ def generate_counterfactuals(mined_rows: Iterable[Row], ske_rows: Iterable[Row],
                     is_entity = spo[role] in entities or (spo[role], donor.get(f"{role}_type")) in typed_entities
                     if is_entity and len(spo[role]) > 1 and spo[role] not in overlapping:
                         replacements.setdefault(spo[role], donor[role])
-            text = replace_entities(row["text"], replacements)
+            text, _ = replace_names(row["text"], replacements)
             spo_list = [
                 spo | {role: replacements.get(spo[role], spo[role]) for role in _ROLES} for spo in row["spo_list"]
             ]
