@@ -20,10 +20,9 @@ endif
 	$(BIN)/python run_predict.py $(OUT)/dev.jsonl --model $(OUT)/model -o $(OUT)/dev-predictions.jsonl
 	$(BIN)/python -m kg2019 evaluate $(OUT)/dev.jsonl $(OUT)/dev-predictions.jsonl
 
-# See docs/model-card.md. It needs a GPU.
+# See docs/model-card.md.
 models: .venv/installed-dev
 	$(if $(DATA),,$(error Give the data directory: make models DATA=DIRECTORY))
-	$(BIN)/python -m pip install --quiet --group teacher --editable ".[gpu]"
 	$(BIN)/python -m tools.make_models "$(patsubst ~/%,$(HOME)/%,$(DATA))" runs/models
 
 test: .venv/installed-dev

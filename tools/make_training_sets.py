@@ -1,4 +1,4 @@
-"""Writes the files that the teacher of the bundled models trains on and labels.
+"""Writes the files that the bundled models train on.
 
 python -m tools.make_training_sets DATA OUT
 
@@ -6,12 +6,9 @@ DATA is the data directory of docs/model-card.md.
 
     validation.jsonl  the rows of SKE's dev set that select epochs and thresholds
     schema.jsonl      SKE's schema, and the reserved predicates that mark topics
-    labelled.jsonl    the teacher's training rows: SKE, DuIE 2.0, negatives, topic and document rows, and COTE-BD
-    augmented.jsonl   more generated rows, for the students only
-    corpus.jsonl      unlabelled sentences
-    core-train.jsonl, core-dev.jsonl, core-corpus.jsonl  the three COTE sites, and unlabelled descriptions
+    core.jsonl, core-dev.jsonl  the three COTE sites
+    extractor.jsonl   SKE, DuIE 2.0, negatives, and generated sentences, topic rows and document rows
 
-A row's optional "predicates" lists the only predicates whose absence from its "spo_list" is a negative.
 No training file has a text of a dev or test file; tools.check_leakage verifies that.
 """
 
@@ -25,22 +22,27 @@ from kg2019.text.normalization import make_deduplication_key
 from kg2019.text.topic_marks import OWN_SUBJECT, TOPIC_PREDICATES
 from tools.contrastive import generate_rows
 from tools.contrastive.entities import collect_entities
-from tools.line_files import Row, read_texts, write_json_lines
+from tools.line_files import Row, write_json_lines
 from tools.mined_negatives import hash_text, read_labelled_rows
 from tools.training_sets import corpus
 from tools.training_sets.counterfactuals import generate_counterfactuals
 from tools.training_sets.document_rows import DocumentRowGenerator
 from tools.training_sets.held_out import collect_keys, is_body_held_out, is_held_out, read_held_out_keys
-from tools.training_sets.labelled_rows import read_data_file, read_duie2_rows, read_ske_rows, repeat_rare_rows
+from tools.training_sets.labelled_rows import (
+    read_data_file,
+    read_duie2_rows,
+    read_schema,
+    read_ske_rows,
+    repeat_rare_rows,
+)
+from tools.training_sets.span_labels import SpanLabeller
 from tools.training_sets.topic_prefixes import PrefixSampler
 from tools.training_sets.topic_rows import TopicRowGenerator, label_topics
 
 VALIDATION_HASHES = Path(__file__).with_name("validation_hashes.txt")
-# Rows of templates and edits, topic rows, and document rows.
-TEACHER_COUNTS, STUDENT_COUNTS = (35_000, 70_000, 25_000), (70_000, 170_000, 200_000)
-MINED_REPEAT_COUNT, COUNTERFACTUAL_COPY_COUNT, COTE_BAIDU_REPEAT_COUNT = 2, 4, 3
-WIKIPEDIA_PLAIN_COUNT, WIKIPEDIA_TOPIC_COUNT, WIKIPEDIA_WEAK_LABEL_COUNT = 130_000, 220_000, 8_000
-REVIEW_SENTENCE_COUNT, CORE_CORPUS_COUNT, DIANPING_DEV_COUNT = 30_000, 60_000, 800
+SENTENCE_ROW_COUNT, TOPIC_ROW_COUNT, DOCUMENT_ROW_COUNT = 30_000, 65_000, 50_000
+MINED_REPEAT_COUNT, COUNTERFACTUAL_COPY_COUNT, CUE_FREE_COUNT = 1, 3, 2_500
+COTE_BAIDU_REPEAT_COUNT, MAFENGWO_COUNT, DIANPING_DEV_COUNT = 2, 25_000, 800
 
 
 def remove_held_out_rows(rows: Iterable[Row], held_out_keys: set[str], field: str = "text") -> list[Row]:
@@ -50,19 +52,15 @@ def remove_held_out_rows(rows: Iterable[Row], held_out_keys: set[str], field: st
 class SetWriter:
     def __init__(self, data_directory: Path, output_directory: Path) -> None:
         self.data_directory, self.output_directory = data_directory, output_directory
+        self.schema = read_schema(data_directory)
         self.held_out_keys = read_held_out_keys(data_directory)
         # Some news and Wikipedia text is reserved for scoring too.
         self.excluded_keys = self.held_out_keys | collect_keys(corpus.read_scoring_texts(data_directory))
         self.ske_rows = remove_held_out_rows(read_ske_rows(data_directory), self.held_out_keys)
         ske_keys = {make_deduplication_key(row["text"]) for row in self.ske_rows}
         duie2_rows = remove_held_out_rows(read_duie2_rows(data_directory, ske_keys), self.held_out_keys)
-        self.real_rows = list(map(label_topics, repeat_rare_rows(self.ske_rows + duie2_rows)))
-        paragraphs = corpus.simplify_texts(corpus.read_wikipedia(data_directory))
-        self.wikipedia = list(corpus.read_wikipedia_sentences(paragraphs, self.excluded_keys))
-        Random(0).shuffle(self.wikipedia)
+        self.real_rows = list(map(self.label_subject, repeat_rare_rows(self.ske_rows + duie2_rows)))
         self.prefixes = PrefixSampler(self.real_rows, Random(0))
-        self.topic_rows = TopicRowGenerator(self.real_rows, self.prefixes).generate_rows()
-        self.document_rows = DocumentRowGenerator(collect_entities(self.ske_rows), self.prefixes).generate_rows()
 
     def write_sets(self) -> None:
         hashes = set(VALIDATION_HASHES.read_text().split())
@@ -72,76 +70,48 @@ class SetWriter:
         reserved = [{"subject_type": "", "predicate": x, "object_type": ""} for x in TOPIC_PREDICATES]
         schema = chain(read_data_file(self.data_directory, "ske/all_50_schemas"), reserved)
         write_json_lines(self.output_directory / "schema.jsonl", schema)
-        core_rows = self.write_core_sets()
-        labelled_rows = chain(self.real_rows, self.read_negatives(), self.read_weak_topic_labels(), core_rows)
-        self.write_rows("labelled.jsonl", chain(labelled_rows, self.generate_rows(TEACHER_COUNTS, seed=0)))
-        self.write_rows("augmented.jsonl", self.generate_rows(STUDENT_COUNTS, seed=1))
-        self.write_rows("corpus.jsonl", self.read_corpus())
+        self.write_core_sets()
+        all_rows = chain(self.real_rows, self.read_mined_rows(), self.read_cue_free_rows(), self.generate_rows())
+        rows = (row for row in all_rows if not is_body_held_out(row["text"], self.held_out_keys))
+        labelled_rows = map(SpanLabeller(self.ske_rows).label_row, remove_held_out_rows(rows, self.excluded_keys))
+        write_json_lines(self.output_directory / "extractor.jsonl", labelled_rows)
 
-    def write_rows(self, name: str, rows: Iterable[Row]) -> None:
-        rows = (row for row in rows if not is_body_held_out(row["text"], self.held_out_keys))
-        write_json_lines(self.output_directory / name, remove_held_out_rows(rows, self.excluded_keys))
+    def label_subject(self, row: Row) -> Row:
+        """Mark the own subject of a sentence: a labelled entity that it is about, or else its headword."""
+        types = {"subject_type": "", "object_type": ""}
+        row = label_topics(row | {"spo_list": [x | self.schema.get(x["predicate"], types) for x in row["spo_list"]]})
+        if "topics" not in row and (headword := corpus.HEADWORD.match(row["text"])):
+            return row | {"topics": [[OWN_SUBJECT, headword[1].strip("《》")]]}
+        return row
 
-    def generate_rows(self, counts: tuple[int, int, int], seed: int) -> Iterator[Row]:
-        yield from generate_rows(self.ske_rows, counts[0], seed)
-        yield from islice(self.topic_rows, counts[1])
-        yield from islice(self.document_rows, counts[2])
+    def generate_rows(self) -> Iterator[Row]:
+        yield from map(self.label_subject, generate_rows(self.ske_rows, SENTENCE_ROW_COUNT, seed=0))
+        yield from islice(TopicRowGenerator(self.real_rows, self.prefixes).generate_rows(), TOPIC_ROW_COUNT)
+        document_rows = DocumentRowGenerator(collect_entities(self.ske_rows), self.prefixes).generate_rows()
+        yield from islice(document_rows, DOCUMENT_ROW_COUNT)
 
-    def read_negatives(self) -> Iterator[Row]:
-        mined_rows = read_labelled_rows(self.data_directory)
-        yield from mined_rows * MINED_REPEAT_COUNT
-        yield from generate_counterfactuals(mined_rows, self.ske_rows, COUNTERFACTUAL_COPY_COUNT)
-        for texts, count in (
-            ((sentence for _, sentence in self.wikipedia), 6_000),
-            (corpus.read_reviews(self.data_directory), 3_000),
-            (corpus.read_news(self.data_directory), 3_000),
-        ):
-            for sentence in corpus.select_cue_free_sentences(texts, self.excluded_keys, count):
-                yield {"text": sentence, "spo_list": [], "source": "cue_free"}
+    def read_mined_rows(self) -> Iterator[Row]:
+        rows = read_labelled_rows(self.data_directory)
+        copies = generate_counterfactuals(rows, self.ske_rows, COUNTERFACTUAL_COPY_COUNT)
+        return map(self.label_subject, chain(rows * MINED_REPEAT_COUNT, copies))
 
-    def read_weak_topic_labels(self) -> Iterator[Row]:
-        """Yield Wikipedia's sentences whose own subject is a headword or is absent, with no other label."""
-        headword_rows, implicit_rows = list[Row](), list[Row]()
-        for topic, sentence in self.wikipedia:
-            if not topic and (headword := corpus.HEADWORD.match(sentence)):
-                headword_rows.append({"text": sentence, "topics": [[OWN_SUBJECT, headword[1].strip("《》")]]})
-            elif corpus.IMPLICIT_SUBJECT.match(sentence) and "《" not in sentence and "妻" not in sentence:
-                implicit_rows.append({"text": f"{topic}|{sentence}", "topics": []})
-        for row in headword_rows[:WIKIPEDIA_WEAK_LABEL_COUNT] + implicit_rows[:WIKIPEDIA_WEAK_LABEL_COUNT]:
-            yield row | {"spo_list": [], "source": "wikipedia", "predicates": []}
-
-    def read_corpus(self) -> Iterator[Row]:
-        data_directory, random = self.data_directory, self.prefixes.random
-        news, topics = corpus.read_news(data_directory), {sentence: topic for topic, sentence in self.wikipedia}
-        topic_sentences = corpus.sample_by_cue((x for x, topic in topics.items() if topic), WIKIPEDIA_TOPIC_COUNT)
-        reviews = corpus.select_sentences(corpus.read_reviews(data_directory), self.excluded_keys)
-        texts_by_source: list[tuple[str, Iterable[str]]] = [
-            ("ske", read_texts(data_directory / "ske/unlabelled.json")),
-            ("baike", read_texts(data_directory / "corpus/baike.txt.gz")),
-            ("news", [*news, *corpus.select_sentences(news, self.excluded_keys)]),
-            ("wikipedia", (sentence for topic, sentence in self.wikipedia if not topic)),
-            ("wikipedia", corpus.sample_by_cue(topics, WIKIPEDIA_PLAIN_COUNT)),
-            ("reviews", islice(reviews, REVIEW_SENTENCE_COUNT)),
+    def read_cue_free_rows(self) -> Iterator[Row]:
+        """Yield real sentences that state no fact: with their own subject, after their topic, or after another one."""
+        paragraphs = corpus.simplify_texts(corpus.read_wikipedia(self.data_directory))
+        sentences = [
+            x for x in corpus.read_wikipedia_sentences(paragraphs, self.excluded_keys) if corpus.is_cue_free(x[1])
         ]
-        seen_keys = {make_deduplication_key(row["text"]) for row in self.real_rows}
-        for source, texts in texts_by_source:
-            for text in map(str.strip, texts):
-                if (key := make_deduplication_key(text)) not in seen_keys and corpus.is_usable_sentence(text):
-                    seen_keys.add(key)
-                    # A topic must not make the network find facts in text that is about something else.
-                    has_topic = source in ("news", "reviews", "baike") and random.random() < 0.3
-                    if not (has_topic and is_held_out(text, self.excluded_keys)):
-                        yield {
-                            "text": (self.prefixes.sample_unrelated_prefix() if has_topic else "") + text,
-                            "source": source,
-                        }
-        for sentence in topic_sentences:
-            distractor = f"{self.prefixes.sample_topic()}|" if random.random() < 0.2 else ""
-            prefix = random.choice((f"{topics[sentence]}|{distractor}", f"{distractor}{topics[sentence]}|"))
-            yield {"text": prefix + sentence, "source": "wikipedia"}
+        Random(0).shuffle(sentences)
+        texts = [x for topic, x in sentences if not topic][:CUE_FREE_COUNT]
+        texts += [f"{topic}|{x}" for topic, x in sentences if topic][: 2 * CUE_FREE_COUNT]
+        for source_texts in corpus.read_reviews(self.data_directory), corpus.read_news(self.data_directory):
+            cue_free = filter(corpus.is_cue_free, corpus.select_sentences(source_texts, self.excluded_keys))
+            for index, text in enumerate(islice(cue_free, CUE_FREE_COUNT)):
+                texts.append(text if index % 3 else self.prefixes.sample_unrelated_prefix() + text)
+        rows: Iterator[Row] = ({"text": text, "spo_list": [], "source": "cue_free"} for text in texts)
+        return (row if "|" in row["text"] else self.label_subject(row) for row in rows)
 
-    def write_core_sets(self) -> list[Row]:
-        """Return COTE-BD as rows for the teacher, which reads their core entity as an own subject."""
+    def write_core_sets(self) -> None:
         baidu_rows, dianping_rows, mafengwo_rows = (
             remove_held_out_rows(
                 read_data_file(self.data_directory, f"core_entity/{name}.json"), self.held_out_keys, "content"
@@ -149,19 +119,12 @@ class SetWriter:
             for name in ("train", "dianping_train", "mafengwo_train")
         )
         dianping_dev_rows = Random(0).sample(dianping_rows, DIANPING_DEV_COUNT)
-        train_rows = baidu_rows * COTE_BAIDU_REPEAT_COUNT + dianping_rows + mafengwo_rows
+        Random(0).shuffle(mafengwo_rows)
+        train_rows = baidu_rows * COTE_BAIDU_REPEAT_COUNT + dianping_rows + mafengwo_rows[:MAFENGWO_COUNT]
         train_rows = remove_held_out_rows(train_rows, collect_keys(x["content"] for x in dianping_dev_rows), "content")
-        write_json_lines(self.output_directory / "core-train.jsonl", train_rows)
+        write_json_lines(self.output_directory / "core.jsonl", train_rows)
         dev_rows = [*read_data_file(self.data_directory, "core_entity/dev.json"), *dianping_dev_rows]
         write_json_lines(self.output_directory / "core-dev.jsonl", dev_rows)
-        ske_texts = [row["text"] for row in Random(0).sample(self.ske_rows, min(CORE_CORPUS_COUNT, len(self.ske_rows)))]
-        leads = islice((sentence for topic, sentence in self.wikipedia if not topic), CORE_CORPUS_COUNT // 2)
-        self.write_rows("core-corpus.jsonl", ({"text": text, "source": "core"} for text in chain(ske_texts, leads)))
-        return [
-            {"text": x["content"], "spo_list": [], "source": "core", "predicates": []}
-            | {"topics": [[OWN_SUBJECT, x["core_entity"][0]]]}
-            for x in baidu_rows * 2
-        ]
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from tools import check_leakage
 from tools.make_training_sets import remove_held_out_rows
-from tools.training_sets.corpus import read_wikipedia_sentences, sample_by_cue, select_cue_free_sentences
+from tools.training_sets.corpus import is_cue_free, read_wikipedia_sentences
 from tools.training_sets.held_out import collect_keys, read_held_out_keys
 from tools.training_sets.label_repairs import Triple, repair_triples
 from tools.training_sets.labelled_rows import read_duie2_rows, read_ske_rows, repeat_rare_rows
@@ -85,12 +85,12 @@ def test_label_repairs(text, triples, expected):
     assert repair_triples(text, [Triple(*triple) for triple in triples]) == expected
 
 
-def test_duie2_rows_are_new_and_masked(data_directory):
-    write_rows(data_directory / "duie2/schema.json", [{"predicate": "导演"}, {"predicate": "票房"}])
+def test_duie2_rows_are_new_and_state_only_its_predicates(data_directory):
     triples = ("江湖", "导演", {"@value": "丙三"}), ("江湖", "票房", {"@value": "一亿"})
-    write_rows(data_directory / "duie2/train_full.json", [make_row("丙三的江湖卖了一亿", *triples), make_row("旧句。")])
+    rows = [make_row("丙三的江湖卖了一亿", *triples), make_row("旧句。"), make_row("丙三出生于杭州")]
+    write_rows(data_directory / "duie2/train_full.json", rows)
     (row,) = read_duie2_rows(data_directory, {"旧句"})
-    assert (get_triples(row), row["predicates"]) == ({("江湖", "导演", "丙三")}, ["导演"])
+    assert get_triples(row) == {("江湖", "导演", "丙三")}
 
 
 def test_only_rare_rows_are_repeated():
@@ -130,5 +130,4 @@ def test_wikipedia_sentences_follow_their_headword_unless_their_paragraph_is_hel
 
 def test_cue_selection():
     cue_free = "今天早上的风很大，街道上几乎看不到车辆。"
-    assert list(select_cue_free_sentences(["林远舟在很多年以前就毕业于复旦大学。" + cue_free], set(), 5)) == [cue_free]
-    assert sample_by_cue([cue_free, "他毕业了", "首都是北京"], 2) == ["首都是北京", "他毕业了"]
+    assert list(filter(is_cue_free, ["林远舟在很多年以前就毕业于复旦大学。", cue_free])) == [cue_free]

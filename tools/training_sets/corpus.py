@@ -1,9 +1,8 @@
-"""Selects real, unlabelled sentences: the teacher's corpus, and cue-free negatives."""
+"""Reads real, unlabelled text, for the word vectors and for cue-free negatives."""
 
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from random import Random
 
@@ -11,7 +10,7 @@ from kg2019.text.normalization import convert_to_simplified
 from tools.line_files import read_lines, read_texts
 from tools.training_sets.held_out import is_held_out, is_scoring_news, is_scoring_paragraph, split_sentences
 
-MIN_SENTENCE_LENGTH, MAX_SENTENCE_LENGTH = 8, 200
+MIN_SENTENCE_LENGTH, MAX_SENTENCE_LENGTH, MIN_CUE_FREE_LENGTH = 8, 200, 15
 REVIEW_FILES = "core_entity/dianping_train.json.gz", "core_entity/mafengwo_train.json.gz"
 # A sentence that matches none of these is assumed to state no SKE fact.
 ANY_CUE = re.compile(
@@ -19,27 +18,11 @@ ANY_CUE = re.compile(
     "总部|位于|坐落|地处|首都|都城|面积|占地|海拔|人口|身高|气候|简称|语言|邮|资本|董事|主[持角]|嘉宾|专辑|上映|连载|制片|"
     r"公司|[国省市县州]人|人[，。]|老[公婆]|太太|配偶|皇后|妃|[（(]\d{3,4}|是[^，。]{0,6}国|运动员|歌手"
 )
-RARE_PREDICATE_CUE = re.compile(
-    "首都|邮政编码|邮编|专业代码|修业年限|官方语言|海拔|注册资本|占地|董事长|改编自|主角|主人公|创始人|创办人|气候|祖籍|嘉宾|"
-    "制片人|身高|总部|简称|主持人"
-)
-COMMON_PREDICATE_CUE = re.compile(
-    "《|出生|生于|毕业|成立|创[立建办]|导演|执导|主演|编剧|演唱|作[词曲者]|出[版品]|上映|连载|人口|面积|之[子女]|[父母]亲|"
-    "[妻娶嫁]|丈夫|结婚|[，,][字号]|族[，,人]|人[，。]|目.{1,8}科"
-)
-
-
 # The name that opens the lead paragraph of an article.
 HEADWORD = re.compile(
     r"(?!\d+年|[这该此其他她它本在由于因但而当自从根据随为目现另除虽如以])"
     r"(《[^《》]{1,30}》|(?:(?![的了是也都就还则])[\w·‧]){2,18})"
-    r"(?=[（(][^）)]*[）)][，是为]|，?是一|，(?:字|号|又|亦|原名|本名|男|女|简称|全称|位于))"
-)
-# Weak evidence, for the teacher to generalize from, that a sentence has no subject of its own.
-IMPLICIT_SUBJECT = re.compile(
-    r"(?:(?:\d+年[\d月日]*|同年|此外|随后|之后|目前)，?)?(?:[他她它](?![们人的])|[该本此][片剧书曲校市县镇村区国站种]"
-    r"|(?:公司|集团|学校|影片|节目|全[市县镇区])[于由在是成创总位面人有]"
-    r"|(?:曾任|现任|历任|担任|毕业于|出生于|生于|位于|祖籍|早年|总?面积|总?人口|加入|获得|升任|出任|参加|考入)[^的]*$)"
+    r"(?=[（(][^）)]*[）)][，是为]|，?是[一位中]|，(?:字|号|又|亦|原名|本名|男|女|简称|全称|位于))"
 )
 
 
@@ -86,25 +69,8 @@ def read_scoring_texts(data_directory: Path) -> list[str]:
     return [*news, *simplify_texts(paragraphs)]
 
 
-def select_cue_free_sentences(texts: Iterable[str], held_out_keys: set[str], count: int) -> Iterator[str]:
-    sentences = select_sentences(texts, held_out_keys)
-    return islice((sentence for sentence in sentences if len(sentence) >= 15 and not ANY_CUE.search(sentence)), count)
-
-
-def rank_by_cue(sentences: Iterable[str]) -> list[list[str]]:
-    """Partition `sentences`: with a rare predicate's cue, with a common one's, with a weak cue, with none."""
-    patterns = RARE_PREDICATE_CUE, COMMON_PREDICATE_CUE, ANY_CUE, re.compile("")
-    groups: list[list[str]] = [[] for _ in patterns]
-    for sentence in shuffle_texts(dict.fromkeys(sentences)):
-        groups[next(index for index, pattern in enumerate(patterns) if pattern.search(sentence))].append(sentence)
-    return groups
-
-
-def sample_by_cue(sentences: Iterable[str], count: int) -> list[str]:
-    """Return at most `count` sentences: those with a rare cue first, and at most a tenth without any cue."""
-    rare, common, weak, cue_free = rank_by_cue(sentences)
-    cue_free = cue_free[: count // 10]
-    return (rare + weak[: count // 6] + common + weak[count // 6 :])[: count - len(cue_free)] + cue_free
+def is_cue_free(sentence: str) -> bool:
+    return len(sentence) >= MIN_CUE_FREE_LENGTH and not ANY_CUE.search(sentence)
 
 
 def read_wikipedia_sentences(paragraphs: Iterable[str], held_out_keys: set[str]) -> Iterator[tuple[str, str]]:

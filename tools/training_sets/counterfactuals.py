@@ -41,4 +41,4 @@ def generate_counterfactuals(mined_rows: Iterable[Row], ske_rows: Iterable[Row],
                 spo | {role: replacements.get(spo[role], spo[role]) for role in _ROLES} for spo in row["spo_list"]
             ]
             if text != row["text"] and all(spo[role] in text for spo in spo_list for role in _ROLES):
-                yield {"text": text, "spo_list": spo_list, "source": row["source"], "predicates": row["predicates"]}
+                yield {"text": text, "spo_list": spo_list, "source": row["source"]}

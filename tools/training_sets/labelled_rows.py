@@ -1,4 +1,4 @@
-"""Reads SKE and DuIE 2.0 into rows of one format: "text", "spo_list", "source" and optionally "predicates"."""
+"""Reads SKE and DuIE 2.0 into rows of one format: "text", "spo_list" and "source"."""
 
 import re
 from collections import Counter
@@ -14,6 +14,10 @@ type Schema = dict[str, dict[str, str]]
 MAX_REPEAT_COUNT = 5
 # A predicate with fewer rows than this has its rows repeated, by the square root of the ratio.
 COMMON_PREDICATE_ROW_COUNT = 3_000
+# The wording of 出生地, 出生日期, 民族, 身高, 字, 出版社, 连载网站 and 目.
+SKE_ONLY_CUE = re.compile(
+    r"出生|生于|[年月日]生|人[，。,]|人$|[（(][^）)]*\d{3,4}[^）)]*[-－—~～–至]|族[，,人]|身高|[，,（(]字|出版|连载|网[，。的]|首发|目.{1,8}科"
+)
 
 
 def read_data_file(data_directory: Path, name: str, *, is_optional: bool = False) -> Iterator[Row]:
@@ -79,13 +83,15 @@ def read_ske_rows(data_directory: Path) -> Iterator[Row]:
 
 
 def read_duie2_rows(data_directory: Path, ske_keys: set[str]) -> Iterator[Row]:
-    """Yield DuIE 2.0's rows whose deduplication key is not in `ske_keys`, with only SKE's predicates."""
+    """Yield DuIE 2.0's rows whose deduplication key is not in `ske_keys`, with only SKE's predicates.
+
+    A row that may state a fact for which DuIE 2.0 has no predicate is skipped: it would be a false negative.
+    """
     schema = read_schema(data_directory)
-    predicates = sorted(schema.keys() & {x["predicate"] for x in read_data_file(data_directory, "duie2/schema.json")})
     for row in read_data_file(data_directory, "duie2/train_full.json"):
-        if make_deduplication_key(text := row["text"]) not in ske_keys:
+        if make_deduplication_key(text := row["text"]) not in ske_keys and not SKE_ONLY_CUE.search(text):
             spo_list = (x | {"object": x["object"]["@value"]} for x in row["spo_list"] if x["predicate"] in schema)
-            yield make_row(text, align_triples(text, spo_list), "duie2", schema) | {"predicates": predicates}
+            yield make_row(text, align_triples(text, spo_list), "duie2", schema)
 
 
 def repeat_rare_rows(rows: list[Row]) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """Topic rows, `TOPIC|text`, made from labelled sentences by moving an entity out of its sentence.
 
-A row's "topics" are its complete labels for the reserved predicates. Without that field, the teacher decides.
+A row's "topics" are its complete labels for the reserved predicates. A row without that field has no marks.
 """
 
 import re
@@ -205,8 +205,7 @@ class TopicRowGenerator:
         else:
             triples = _select_triples(row, fragment.text, "")
         subject = entity.name if is_named else "" if has_prefix else owner.strip("《》")
-        exact_source = {} if is_named else {"source": "generated"}  # the teacher cannot add a triple to it
-        return _build_row(row | exact_source, f"{owner}|" * has_prefix, body, triples, subject)
+        return _build_row(row, f"{owner}|" * has_prefix, body, triples, subject)
 
     def choose_anaphor(self, row: Row, entity: Entity) -> str:
         if entity.kind == "person":
