@@ -33,9 +33,9 @@ def format_settings(**settings: object) -> str:
 
 
 DATA_STAGES = [
-    Stage("extractor.jsonl", "tools.make_training_sets DATA WORK"),
+    Stage("triples.jsonl", "tools.make_training_sets DATA WORK"),
     Stage("words.bin", "tools.make_vectors DATA WORK/words.bin"),
-    Stage("", "tools.check_leakage DATA WORK/extractor.jsonl WORK/core.jsonl"),
+    Stage("", "tools.check_leakage DATA WORK/tiny.jsonl WORK/triples.jsonl WORK/core.jsonl"),
 ]
 COMMON_OPTIONS = format_settings(optimizer="muon", window=256, gate_dropout=0)
 EXTRACTOR_OPTIONS = " ".join(
@@ -50,12 +50,12 @@ EXTRACTOR_OPTIONS = " ".join(
 MODEL_STAGES = [
     Stage(
         "tiny",
-        f"kg2019 train --pseudo-labels WORK/extractor.jsonl --vectors WORK/words.bin --preset tiny {EXTRACTOR_OPTIONS} "
+        f"kg2019 train --pseudo-labels WORK/tiny.jsonl --vectors WORK/words.bin --preset tiny {EXTRACTOR_OPTIONS} "
         f"{format_settings(dilations='1,3,7', attention_heads=2, epochs=2, learning_rate=0.005)} --out WORK/tiny",
     ),
     Stage(
         "triples",
-        f"kg2019 train --pseudo-labels WORK/extractor.jsonl --init WORK/tiny {EXTRACTOR_OPTIONS} "
+        f"kg2019 train --pseudo-labels WORK/triples.jsonl --init WORK/tiny {EXTRACTOR_OPTIONS} "
         f"{format_settings(dilations='1,3,7,12,1', epochs=1, learning_rate=0.004)} --out WORK/triples",
     ),
     Stage(

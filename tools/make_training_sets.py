@@ -7,12 +7,14 @@ DATA is the data directory of docs/model-card.md.
     validation.jsonl  the rows of SKE's dev set that select epochs and thresholds
     schema.jsonl      SKE's schema, and the reserved predicates that mark topics
     core.jsonl, core-dev.jsonl  the three COTE sites
-    extractor.jsonl   SKE, DuIE 2.0, negatives, and generated sentences, topic rows and document rows
+    tiny.jsonl        SKE, DuIE 2.0, negatives, and generated sentences, topic rows and document rows
+    triples.jsonl     the same without DuIE 2.0 and repeated rows, and with other generated rows
 
 No training file has a text of a dev or test file; tools.check_leakage verifies that.
 """
 
 import argparse
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -40,8 +42,21 @@ from tools.training_sets.topic_prefixes import PrefixSampler
 from tools.training_sets.topic_rows import TopicRowGenerator, label_topics
 
 VALIDATION_HASHES = Path(__file__).with_name("validation_hashes.txt")
-SENTENCE_ROW_COUNT, TOPIC_ROW_COUNT, DOCUMENT_ROW_COUNT = 30_000, 65_000, 50_000
-MINED_REPEAT_COUNT, COUNTERFACTUAL_COPY_COUNT, CUE_FREE_COUNT = 1, 3, 2_500
+# Generated sentences, topic rows and document rows.
+TINY_COUNTS, TRIPLES_COUNTS = (30_000, 65_000, 50_000), (28_000, 36_000, 56_000)
+COUNTERFACTUAL_COPY_COUNT, CUE_FREE_COUNT = 3, 2_500
+# A mined row labels only some predicates. With the wording of another one, it would be a false negative.
+STATEMENT_PATTERNS = {
+    "国籍": "[是为，]一?[位名]?[^，。]{0,4}[国兰本牙利斯]籍?的?一?[位名男女职]",
+    "人口数量": "人口",
+    "面积": "面积",
+    "海拔": "海拔",
+    "出生地": "出生[于在]|生于|出身",
+    "毕业院校": "毕业于",
+    "成立日期": "[成创]立于|创[建办]于",
+    "导演": "执导",
+    "主演": "主演",
+}
 COTE_BAIDU_REPEAT_COUNT, MAFENGWO_COUNT, DIANPING_DEV_COUNT = 2, 25_000, 800
 
 
@@ -71,10 +86,15 @@ class SetWriter:
         schema = chain(read_data_file(self.data_directory, "ske/all_50_schemas"), reserved)
         write_json_lines(self.output_directory / "schema.jsonl", schema)
         self.write_core_sets()
-        all_rows = chain(self.real_rows, self.read_mined_rows(), self.read_cue_free_rows(), self.generate_rows())
-        rows = (row for row in all_rows if not is_body_held_out(row["text"], self.held_out_keys))
+        negatives = [*self.read_mined_rows(), *self.read_cue_free_rows()]
+        self.write_rows("tiny.jsonl", chain(self.real_rows, negatives, self.generate_rows(TINY_COUNTS, seed=0)))
+        ske_rows = map(self.label_subject, self.ske_rows)
+        self.write_rows("triples.jsonl", chain(ske_rows, negatives, self.generate_rows(TRIPLES_COUNTS, seed=1)))
+
+    def write_rows(self, name: str, rows: Iterable[Row]) -> None:
+        rows = (row for row in rows if not is_body_held_out(row["text"], self.held_out_keys))
         labelled_rows = map(SpanLabeller(self.ske_rows).label_row, remove_held_out_rows(rows, self.excluded_keys))
-        write_json_lines(self.output_directory / "extractor.jsonl", labelled_rows)
+        write_json_lines(self.output_directory / name, labelled_rows)
 
     def label_subject(self, row: Row) -> Row:
         """Mark the own subject of a sentence: a labelled entity that it is about, or else its headword."""
@@ -84,16 +104,20 @@ class SetWriter:
             return row | {"topics": [[OWN_SUBJECT, headword[1].strip("《》")]]}
         return row
 
-    def generate_rows(self) -> Iterator[Row]:
-        yield from map(self.label_subject, generate_rows(self.ske_rows, SENTENCE_ROW_COUNT, seed=0))
-        yield from islice(TopicRowGenerator(self.real_rows, self.prefixes).generate_rows(), TOPIC_ROW_COUNT)
-        document_rows = DocumentRowGenerator(collect_entities(self.ske_rows), self.prefixes).generate_rows()
-        yield from islice(document_rows, DOCUMENT_ROW_COUNT)
+    def generate_rows(self, counts: tuple[int, int, int], seed: int) -> Iterator[Row]:
+        prefixes = PrefixSampler(self.real_rows, Random(seed))
+        yield from map(self.label_subject, generate_rows(self.ske_rows, counts[0], seed))
+        yield from islice(TopicRowGenerator(self.real_rows, prefixes).generate_rows(), counts[1])
+        yield from islice(DocumentRowGenerator(collect_entities(self.ske_rows), prefixes).generate_rows(), counts[2])
 
     def read_mined_rows(self) -> Iterator[Row]:
-        rows = read_labelled_rows(self.data_directory)
+        rows = [
+            row
+            for row in read_labelled_rows(self.data_directory)
+            if not any(x not in row["predicates"] and re.search(y, row["text"]) for x, y in STATEMENT_PATTERNS.items())
+        ]
         copies = generate_counterfactuals(rows, self.ske_rows, COUNTERFACTUAL_COPY_COUNT)
-        return map(self.label_subject, chain(rows * MINED_REPEAT_COUNT, copies))
+        return map(self.label_subject, chain(rows, copies))
 
     def read_cue_free_rows(self) -> Iterator[Row]:
         """Yield real sentences that state no fact: with their own subject, after their topic, or after another one."""

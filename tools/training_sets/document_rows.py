@@ -1,4 +1,4 @@
-"""Rows for the structure of documents: headings, fields, list items and table rows."""
+"""Rows for the parts of documents: headings, fields, list items, table rows and prose."""
 
 import re
 from collections.abc import Iterator
@@ -53,22 +53,23 @@ def load_record_types() -> list[RecordType]:
 class DocumentRowGenerator:
     def __init__(self, pools: EntityPools, prefixes: PrefixSampler) -> None:
         self.pools, self.prefixes, self.random = pools, prefixes, prefixes.random
-        self.templates = list(map(parse_template, read_lines("documents.txt")))
+        self.structure, self.prose = (list(map(parse_template, read_lines(x))) for x in ("documents.txt", "prose.txt"))
 
     def generate_rows(self) -> Iterator[Row]:
         """Yield rows without end."""
         while True:
-            prefix, body, triples = self.fill_template() if self.random.random() < 0.3 else self.fill_record()
+            (templates,) = self.random.choices([self.structure, self.prose, []], (20, 35, 45))
+            prefix, body, triples = self.fill_template(templates) if templates else self.fill_record()
             subject = next((x["subject"] for x in triples if x["predicate"] == OWN_SUBJECT), "")
             triples = [triple for triple in triples if triple["predicate"] != OWN_SUBJECT]
             if self.random.random() < 0.04:  # keys that are padded to one width
                 body = re.sub("(?<![^；：])([一-鿿])([一-鿿]：)", r"\1 \2", body)
             if all(x[role] in prefix + body for x in triples for role in ("subject", "object")) and subject in body:
-                topics = make_topic_labels(body, subject, [])
+                topics = make_topic_labels(body, subject, triples)
                 yield {"text": prefix + body, "spo_list": triples, "source": "generated", "topics": topics}
 
-    def fill_template(self) -> tuple[str, str, list[Triple]]:
-        text, triples = fill_template(self.random.choice(self.templates), SlotFiller(self.pools, self.random, []))
+    def fill_template(self, templates: list[Template]) -> tuple[str, str, list[Triple]]:
+        text, triples = fill_template(self.random.choice(templates), SlotFiller(self.pools, self.random, []))
         topic, _, body = text.rpartition("｜")
         if topic and "；" in body and self.random.random() < 0.4:
             first, *cells = body.split("；")
@@ -77,7 +78,8 @@ class DocumentRowGenerator:
             body = f"{label}：" * bool(label) + "；".join(self.random.sample(cells, len(cells)))
         if not topic:
             return self.prefixes.sample_unrelated_prefix() * (self.random.random() < 0.3), body, triples
-        return f"{self.prefixes.sample_topic()}|" * (self.random.random() < 0.1) + f"{topic}|", body, triples
+        has_outer_topic = "｜" not in topic and self.random.random() < 0.1
+        return f"{self.prefixes.sample_topic()}|" * has_outer_topic + f"{topic}|".replace("｜", "|"), body, triples
 
     def fill_record(self) -> tuple[str, str, list[Triple]]:
         """Return fields of the topic, a name field, or a table row that has its name in a cell."""
