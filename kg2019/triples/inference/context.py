@@ -19,7 +19,7 @@ from kg2019.types import Span
 PASS_COUNT = 3
 _MIN_TOPIC_SCORE = 0.5
 _PREFIX_PATTERN = re.compile(rf"([^|]{{1,{MAX_TOPIC_LENGTH}}})\|(?:([^|]{{1,{MAX_TOPIC_LENGTH}}})\|)?")
-# The name that a sentence defines, for a network that does not mark subjects.
+# The name that a sentence defines.
 _HEADWORD_PATTERN = re.compile(r"《[^《》]{1,48}》|(?![他她它其该本这此])[^，。是的（]{2,20}(?=是[一中]|（)")
 
 type Topics = tuple[Span, ...]
@@ -80,7 +80,10 @@ class Document:
                 triples = list(_map_to_text(triples, sentence.topics or (), sentence.window))
             sentence.triples = triples
             if self._has_context:
-                sentence.subject = self.find_subject(sentence)
+                # With no topic to lose, an unmarked subject is better than none.
+                sentence.subject = self.find_subject(sentence) or (
+                    None if sentence.topics else self._infer_subject(sentence)
+                )
                 sentence.mention = self._find_mark(sentence, MENTION) if self._marks_topics else None
         self._pending = []
         return self
@@ -89,9 +92,11 @@ class Document:
         return [x for sentence in self.sentences for x in sentence.triples if x.predicate not in TOPIC_PREDICATES]
 
     def find_subject(self, sentence: Sentence) -> Span | None:
-        if self._marks_topics:
-            return self._find_mark(sentence, OWN_SUBJECT)
-        if triples := self._list_candidates(sentence):
+        return self._find_mark(sentence, OWN_SUBJECT) if self._marks_topics else self._infer_subject(sentence)
+
+    def _infer_subject(self, sentence: Sentence) -> Span | None:
+        """Return the first extracted subject, or else the headword."""
+        if triples := [x for x in self._list_candidates(sentence) if x.predicate not in TOPIC_PREDICATES]:
             return self._include_brackets(min(triples, key=lambda x: x.subject[0]).subject)
         headword = _HEADWORD_PATTERN.match(self.text.text, *sentence.window[:2])
         return headword.span() if headword else None
