@@ -26,8 +26,9 @@ def find_examples(page, language):
 
 
 def parametrize_pages(language):
-    pages = [page for page in PAGES if find_examples(page, language)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    """Select the pages that have examples, except a translation whose examples equal its original's."""
+    pages = {tuple(examples): page for page in reversed(PAGES) if (examples := find_examples(page, language))}
+    return pytest.mark.parametrize("page", sorted(pages.values()), ids=lambda page: page.name)
 
 
 def assert_output_matches(actual, expected):
