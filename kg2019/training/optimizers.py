@@ -6,10 +6,10 @@ from kg2019.engine.layers import HIDDEN_SIZE
 
 
 class Muon(keras.optimizers.Muon):
-    """Orthogonalizes the updates of the hidden layers. Keras's Muon leaves convolutions to Adam, and not outputs."""
+    """Orthogonalizes the hidden layers' updates. Keras's would skip convolutions and include output layers."""
 
     def _should_use_adamw(self, variable: keras.Variable) -> bool:
-        return variable.ndim < 2 or min(variable.shape[-2:]) < HIDDEN_SIZE or variable.name == "embeddings"
+        return bool(variable.ndim < 2 or min(variable.shape[-2:]) < HIDDEN_SIZE or variable.name == "embeddings")
 
 
 def build_optimizer(settings: CommonSettings) -> keras.optimizers.Optimizer:

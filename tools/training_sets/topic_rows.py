@@ -4,9 +4,9 @@ A row's "topics" are its complete labels for the reserved predicates. A row with
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kg2019.text.topic_marks import MENTION, OWN_SUBJECT
 from tools.line_files import Row
@@ -85,7 +85,7 @@ def find_own_subject(row: Row) -> str | None:
     return None
 
 
-def make_topic_labels(body: str, own_subject: str, triples: Sequence[Row]) -> list[list[str]]:
+def make_topic_labels(body: str, own_subject: str, triples: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     """Return [predicate, text] for the own subject, and for the last title or wife that is named with its noun."""
     mentions = [x for x in _TITLE_MENTION.findall(body) if x.partition("《")[2] != own_subject]
     for spo in triples:
