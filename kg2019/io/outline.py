@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kg2019.errors import SourceLocation
 from kg2019.io.blocks import HEADING_MARKER, PRONOUN, UNMARKED_LEVEL, Block
+from kg2019.text.topic_marks import MAX_TOPIC_LENGTH
 from kg2019.types import Span
 
 type TopicFinder = Callable[[Sequence[str]], Sequence[Span | None]]  # the span of each text's own subject
@@ -14,7 +15,8 @@ type TopicFinder = Callable[[Sequence[str]], Sequence[Span | None]]  # the span 
 _BATCH_BLOCKS = 1024
 _START = Block(SourceLocation(""), "", "start")
 _MAX_QUERY_LENGTH = 80
-_TOPIC = re.compile(r"《[^|\n。！？]+》|[^|\n。！？!?]+")  # it must not end the row's first sentence
+# A topic must not end the row's first sentence.
+_TOPIC = re.compile(rf"《[^|\n。！？]{{1,{MAX_TOPIC_LENGTH - 2}}}》|[^|\n。！？!?]{{1,{MAX_TOPIC_LENGTH}}}")
 _SENTENCE_OR_NUMBER = re.compile(r"。|：[^《]*\d{4}")
 _OPENING = re.compile(
     r"[^。！？]{0,16}[^。！？，]{0,40}[。！？]?"

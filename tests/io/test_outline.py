@@ -341,3 +341,11 @@ def test_every_visible_character_is_in_some_row(tmp_path, suffix, example_count)
         assert expected <= set("".join(scan_texts(tmp_path / f"in{suffix}")))
 
     check_document()
+
+
+@pytest.mark.parametrize(("length", "is_topic"), [(50, True), (51, False)])
+def test_subject_past_the_length_limit_is_no_topic(length, is_topic):
+    name, location = "名" * length, SourceLocation("")
+    blocks = [Block(location, name, "heading", 1), Block(location, "正文。")]
+    *_, row = format_rows(blocks, lambda texts: [(0, length) if text == name else None for text in texts])
+    assert row.text == f"{name}|" * is_topic + "正文。"
