@@ -76,6 +76,7 @@ class SetWriter:
         duie2_rows = remove_held_out_rows(read_duie2_rows(data_directory, ske_keys), self.held_out_keys)
         self.real_rows = list(map(self.label_subject, repeat_rare_rows(self.ske_rows + duie2_rows)))
         self.prefixes = PrefixSampler(self.real_rows, Random(0))
+        self.labeller, self.entity_pools = SpanLabeller(self.ske_rows), collect_entities(self.ske_rows)
 
     def write_sets(self) -> None:
         hashes = set(VALIDATION_HASHES.read_text().split())
@@ -93,7 +94,7 @@ class SetWriter:
 
     def write_rows(self, name: str, rows: Iterable[Row]) -> None:
         rows = (row for row in rows if not is_body_held_out(row["text"], self.held_out_keys))
-        labelled_rows = map(SpanLabeller(self.ske_rows).label_row, remove_held_out_rows(rows, self.excluded_keys))
+        labelled_rows = map(self.labeller.label_row, remove_held_out_rows(rows, self.excluded_keys))
         write_json_lines(self.output_directory / name, labelled_rows)
 
     def label_subject(self, row: Row) -> Row:
@@ -108,7 +109,7 @@ class SetWriter:
         prefixes = PrefixSampler(self.real_rows, Random(seed))
         yield from map(self.label_subject, generate_rows(self.ske_rows, counts[0], seed))
         yield from islice(TopicRowGenerator(self.real_rows, prefixes).generate_rows(), counts[1])
-        yield from islice(DocumentRowGenerator(collect_entities(self.ske_rows), prefixes).generate_rows(), counts[2])
+        yield from islice(DocumentRowGenerator(self.entity_pools, prefixes).generate_rows(), counts[2])
 
     def read_mined_rows(self) -> Iterator[Row]:
         rows = [

@@ -1,11 +1,7 @@
 import pytest
+from support import make_row
 
 from tools.training_sets.span_labels import SpanLabeller, is_stated
-
-
-def make_row(text, *triples):
-    spo_list = [dict(zip(("subject", "predicate", "object"), triple, strict=True)) for triple in triples]
-    return {"text": text, "spo_list": spo_list, "source": "ske"}
 
 
 def get_spans(row):
@@ -35,4 +31,4 @@ def test_topic_mark_has_one_span_and_a_name_inside_another_is_skipped():
     ("text", "is_kept"), [("甲和乙结婚", True), ("甲的妻子是乙", True), ("甲探班乙", False), ("甲和妻子乙离婚", False)]
 )
 def test_marriage_needs_a_cue_and_no_divorce(text, is_kept):
-    assert is_stated("妻子", make_row(text)) is is_kept
+    assert is_stated("妻子", make_row(text) | {"source": "ske"}) is is_kept

@@ -80,11 +80,11 @@ class Document:
                 triples = list(_map_to_text(triples, sentence.topics or (), sentence.window))
             sentence.triples = triples
             if self._has_context:
-                # With no topic to lose, an unmarked subject is better than none.
-                sentence.subject = self.find_subject(sentence) or (
-                    None if sentence.topics else self._infer_subject(sentence)
-                )
-                sentence.mention = self._find_mark(sentence, MENTION) if self._marks_topics else None
+                sentence.subject = self.find_subject(sentence)
+                if self._marks_topics:
+                    sentence.mention = self._find_mark(sentence, MENTION)
+                    if not (sentence.subject or sentence.topics):  # an unmarked subject displaces no topic
+                        sentence.subject = self._infer_subject(sentence)
         self._pending = []
         return self
 
