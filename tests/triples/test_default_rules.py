@@ -22,6 +22,12 @@ def test_reflexive_kinship_is_dropped():
     assert apply_rules("甲的父亲是乙", [("甲", "父亲", "甲"), ("甲", "父亲", "乙")]) == {("甲", "父亲", "乙")}
 
 
+def test_overlong_object_is_dropped():
+    triples = [("戊", "主演", "丙和丁"), ("戊", "主演", "丁"), ("戊", "导演", "丙和丁"), ("己", "主演", "丙和丁")]
+    for ordered in triples, triples[::-1]:
+        assert apply_rules("丙和丁主演《戊》《己》", ordered) == set(triples[1:])
+
+
 @pytest.mark.parametrize(
     ("text", "triple"),
     [
