@@ -42,6 +42,7 @@ def list_rules() -> dict[str, Rule]:
         "no rule": lambda _, triples: triples,
         "add_spouses": lambda _, triples: rules.add_spouses(triples),
         "drop_overlong_objects": lambda _, triples: default_rules.drop_overlong_objects(triples),
+        "drop_contradictory_marriages": default_rules.drop_contradictory_marriages,
         **{rule.__name__: restrict_rule(rule, predicates) for rule, predicates in predicates_by_rule.items()},
         **{rule.__name__: rule for rule in sentence_rules},
         "rule_set=original": rules.apply_ske_rules,

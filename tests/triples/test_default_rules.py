@@ -18,6 +18,11 @@ def test_marriage_is_stated_both_ways():
     assert apply_rules("乙是甲的妻子", [("甲", "妻子", "乙")]) == {("甲", "妻子", "乙"), ("乙", "丈夫", "甲")}
 
 
+def test_contradictory_marriage_keeps_the_higher_score():
+    wife, husband = SpanTriple((0, 1), "妻子", (2, 3), 0.9), SpanTriple((0, 1), "丈夫", (2, 3), 0.7)
+    assert apply_default_rules("甲与乙结婚", [husband, wife]) == [wife, SpanTriple((2, 3), "丈夫", (0, 1), 0.9)]
+
+
 def test_reflexive_kinship_is_dropped():
     assert apply_rules("甲的父亲是乙", [("甲", "父亲", "甲"), ("甲", "父亲", "乙")]) == {("甲", "父亲", "乙")}
 
