@@ -32,4 +32,4 @@ def run_info(options: Namespace) -> None:
     for heading in "scores", "training", "settings":
         print(f"\n{heading}")
         for name, value in description[heading].items():
-            print(f"  {name:20}{json.dumps(value, ensure_ascii=False)}")
+            print(f"  {name:19} {json.dumps(value, ensure_ascii=False)}")
