@@ -9,9 +9,12 @@ import hashlib
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from kg2019 import Extractor
 from kg2019.io.atomic import write_file
 from kg2019.storage.model_directory import (
     BUNDLED_VECTORS,
@@ -46,25 +49,36 @@ EXTRACTOR_OPTIONS = " ".join(
         format_settings(swap_rate=0.2, negative_rate=0),
     )
 )
-# The other two models continue `tiny` with more blocks, which start near the identity.
-MODEL_STAGES = [
+# `deep` continues `base` with more blocks, which start near the identity.
+PRETRAINING_STAGES = [
     Stage(
-        "tiny",
+        "base",
         f"kg2019 train --pseudo-labels WORK/tiny.jsonl --vectors WORK/words.bin --preset tiny {EXTRACTOR_OPTIONS} "
-        f"{format_settings(dilations='1,3,7', attention_heads=2, epochs=2, learning_rate=0.005)} --out WORK/tiny",
+        f"{format_settings(dilations='1,3,7', attention_heads=2, epochs=2, learning_rate=0.005)} --out WORK/base",
     ),
     Stage(
-        "triples",
-        f"kg2019 train --pseudo-labels WORK/triples.jsonl --init WORK/tiny {EXTRACTOR_OPTIONS} "
-        f"{format_settings(dilations='1,3,7,12,1', epochs=1, learning_rate=0.004)} --out WORK/triples",
-    ),
-    Stage(
-        "core_entity",
-        f"kg2019 core train WORK/core.jsonl --dev WORK/core-dev.jsonl --init WORK/tiny {COMMON_OPTIONS} --threads 1 "
-        f"{format_settings(dilations='1,3,7,14', epochs=3, learning_rate=0.004, batch_size=128, min_char_count=3)} "
-        f"{format_settings(dropout=0.15, weight_decay=0.1, swap_rate=0.35)} --out WORK/core_entity",
+        "deep",
+        f"kg2019 train --pseudo-labels WORK/triples.jsonl --init WORK/base {EXTRACTOR_OPTIONS} "
+        f"{format_settings(dilations='1,3,7,12,1', epochs=1, learning_rate=0.004)} --out WORK/deep",
     ),
 ]
+# These run concurrently: two single-threaded trainings process more rows than one on two cores.
+EXTRACTOR_STAGES = [
+    Stage(
+        name,
+        f"kg2019 train --pseudo-labels WORK/{name}.jsonl --init WORK/{init} {EXTRACTOR_OPTIONS} --threads 1 "
+        f"{format_settings(epochs=2, learning_rate=0.004, seed=1)} --out WORK/{name}",
+    )
+    for name, init in (("triples", "deep"), ("tiny", "base"))
+]
+RECOGNIZER_STAGE = Stage(
+    "core_entity",
+    f"kg2019 core train WORK/core.jsonl --dev WORK/core-dev.jsonl --init WORK/triples {COMMON_OPTIONS} --threads 1 "
+    f"{format_settings(epochs=3, learning_rate=0.003, batch_size=128, min_char_count=3)} "
+    f"{format_settings(dropout=0.2, weight_decay=0.1, swap_rate=0.35)} --out WORK/core_entity",
+)
+# Selected on validation.jsonl, in int8.
+EXTRACTOR_THRESHOLDS = {"start_threshold": 0.4, "end_threshold": 0.32, "min_score": 0.6}
 
 
 def run_stage(stage: Stage, data_directory: Path, work_directory: Path) -> None:
@@ -88,6 +102,8 @@ def bundle_model(source: Path, target: Path, provenance: dict[str, object]) -> b
     """Replace `target` by the model in `source` without its word vectors, and return those."""
     model = ModelDirectory.open(source, None)
     config = model.config | {"training": model.config["training"] | provenance}
+    if config["kind"] == Extractor.kind:
+        config["settings"] |= EXTRACTOR_THRESHOLDS
     files = add_config(config["kind"], config, {name: model.read(name) for name in config["files"]})
     shutil.rmtree(target, ignore_errors=True)
     for name, content in exclude_shared_files(files).items():
@@ -100,10 +116,14 @@ def main() -> None:
     parser.add_argument("data_directory", type=Path, metavar="DATA")
     parser.add_argument("work_directory", type=Path, metavar="WORK")
     arguments = parser.parse_args()
-    for stage in DATA_STAGES + MODEL_STAGES:
-        run_stage(stage, arguments.data_directory, arguments.work_directory)
+    run = partial(run_stage, data_directory=arguments.data_directory, work_directory=arguments.work_directory)
+    for stage in DATA_STAGES + PRETRAINING_STAGES:
+        run(stage)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, EXTRACTOR_STAGES))
+    run(RECOGNIZER_STAGE)
     inputs = hash_inputs(arguments.data_directory)
-    for name, command in MODEL_STAGES:
+    for name, command in *EXTRACTOR_STAGES, RECOGNIZER_STAGE:
         commit = (arguments.work_directory / "commits" / name).read_text().strip()
         provenance: dict[str, object] = {"commit": commit, "command": command, "input_sha256": inputs}
         write_file(BUNDLED_VECTORS, bundle_model(arguments.work_directory / name, PRETRAINED / name, provenance))

@@ -174,7 +174,6 @@ def test_threshold_trades_precision_for_recall():
 def test_interrupted_document_resumes_with_its_topics(model, tmp_path, monkeypatch):
     source, out = tmp_path / "in.md", tmp_path / "out"
     source.write_text("\n\n".join([SAMPLE_TEXT, *(row["text"] for row in ROWS)]), "utf-8")
-    monkeypatch.setattr(model, "_marks_topics", lambda: True)
     monkeypatch.setattr(model, "find_topics", lambda texts: [(0, 6) if x == SAMPLE_TEXT else None for x in texts])
     interrupt_with_full_disk(model, monkeypatch, source, out)
     model.predict_files(source, out)

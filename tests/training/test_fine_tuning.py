@@ -53,12 +53,12 @@ def test_recognizer_initializes_an_extractor():
     network = build_network(
         load_settings(PRESETS, None, {}, pretrained), len(pretrained.characters) + 2, 3, pretrained.vectors.width
     )
-    assert list_copied_layers(pretrained, network) >= {"char_embedding", "word_projection", "dgcnn_5"}
+    assert list_copied_layers(pretrained, network) >= {"char_embedding", "word_projection", "dgcnn_4"}
 
 
 def test_head_with_another_kernel_size_is_not_copied():
     pretrained = PretrainedCheckpoint.load("bundled", "triples")
-    settings = load_settings(PRESETS, None, {"dilations": "1", "head_kernel_size": 1}, pretrained)
+    settings = load_settings(PRESETS, None, {"dilations": "1", "head_kernel_size": 3}, pretrained)
     network = build_network(
         settings, len(pretrained.characters) + 2, len(pretrained.predicates), pretrained.vectors.width
     )
