@@ -158,11 +158,12 @@ def test_bundled_model_is_invariant_to_batch_and_length(recognizer):
     assert [recognizer.recognize(text).span for text in TEXTS] == [prediction.span for prediction in batched[:4]]
     assert batched[-1] is None
     assert recognizer.recognize("\n" * 1200 + TEXTS[0]).span == (1205, 1207)
+    assert recognizer.recognize("很好，" * 400 + TEXTS[0] * 2).span == (1205, 1207)  # in the last of several windows
 
 
-@pytest.mark.xfail(reason="windows without an entity outvote the one that has it", strict=True)
-def test_bundled_model_ignores_windows_without_an_entity():
-    assert CoreEntityRecognizer.load().recognize("很好，" * 400 + TEXTS[0]).span == (1205, 1207)
+@pytest.mark.xfail(reason="a window without an entity still gives its likeliest word a high score", strict=True)
+def test_bundled_model_ignores_windows_without_an_entity(recognizer):
+    assert recognizer.recognize("很好，" * 400 + TEXTS[0]).span == (1205, 1207)
 
 
 def test_bundled_model_is_at_most_8_mb():
