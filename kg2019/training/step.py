@@ -36,10 +36,11 @@ class TrainingModel(device.StepModel):  # type: ignore[name-defined]
         second_stage_inputs: Collection[str] = (),
         vectors: WordVectors | None = None,
         second_stage_repeats: int = 1,
+        concurrent_shards: int = 1,
     ) -> None:
         """The second stage's inputs have `second_stage_repeats` rows per text: one per sampled subject."""
         super().__init__(dtype="float32")
-        self.second_stage_repeats = second_stage_repeats
+        self.second_stage_repeats, self.concurrent_shards = second_stage_repeats, concurrent_shards
         self.network, self.loss_function, self.settings = network, loss_function, settings
         self.parts = partition_network(network, second_stage_inputs)
 
@@ -70,7 +71,12 @@ class TrainingModel(device.StepModel):  # type: ignore[name-defined]
 
         def compute_gradients(pass_index: int) -> Any:
             first_seed = (2 * step + pass_index) * len(shards)
-            results = [self._differentiate_loss(weights, state, x, first_seed + i) for i, x in enumerate(shards)]
+            results: list[Any] = []
+            for index, shard in enumerate(shards):
+                with device.run_after(
+                    results[index - self.concurrent_shards] if index >= self.concurrent_shards else ()
+                ):
+                    results.append(self._differentiate_loss(weights, state, shard, first_seed + index))
             return zip(*results, strict=True)
 
         results, gradients = compute_gradients(0)

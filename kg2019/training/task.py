@@ -1,5 +1,6 @@
 """The interface between the trainer and one network to train. A task can be pickled, and does not import Keras."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Task[S: CommonSettings, E: HasText](ABC):
     parts: ClassVar[Sequence[str]]  # the names of the exported graphs
     second_stage_inputs: ClassVar[Sequence[str]] = ()  # inputs of the second part only
     sparse_arrays: ClassVar[Sequence[str]] = ()  # inputs and labels that are transferred as their non-zero entries
+    max_part_rows: ClassVar[float] = math.inf  # a larger batch runs in sequential parts, to bound its activations
 
     settings: S
     vocabulary: Vocabulary

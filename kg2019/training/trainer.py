@@ -1,6 +1,7 @@
 """Connects a task's network, batches and validation to `fit`."""
 
 import logging
+import math
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -44,12 +45,14 @@ class Trainer:
             task.second_stage_inputs,
             vectors,
             task.second_stage_repeats,
+            concurrent_shards := min(core_count, device.MAX_SHARDS, settings.batch_size),
         )
         checkpoint, progress = Checkpoint(state, checkpoint_path), Progress(state, task.metric)
         checkpoint.restore(model)
         callbacks = [LearningRate(state), Validation(state, self._validate), checkpoint, progress]
 
-        loader = BatchLoader(task, min(core_count, device.MAX_SHARDS, settings.batch_size), device.PADDED_LENGTHS)
+        part_count = min(math.ceil(settings.batch_size / task.max_part_rows) or 1, device.MAX_SHARDS)
+        loader = BatchLoader(task, concurrent_shards * part_count, device.PADDED_LENGTHS)
         # On a CPU the step occupies every core, and building a batch takes a hundredth of its time.
         worker_count = min(core_count - 1, _MAX_BATCH_WORKERS, len(task.examples) // _EXAMPLES_PER_WORKER)
         if epochs := range(len(state.scores), settings.epochs):

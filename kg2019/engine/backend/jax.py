@@ -1,6 +1,7 @@
 """The JAX backend: devices, automatic differentiation and compilation. XLA compiles once per input shape."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ PADDED_LENGTHS = 32, 48, 64, 96, 128, 256, 512
 _RUNNER_LENGTHS, _RUNNER_CHARACTERS = (64, 128, 512), 4096
 
 differentiate = partial(jax.value_and_grad, has_aux=True)
+run_after = nullcontext  # there is one shard
 
 
 class StepModel(keras.Model):

@@ -53,6 +53,11 @@ def differentiate(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(compute_value_and_gradients, autograph=False)  # type: ignore[no-any-return]
 
 
+def run_after(tensors: Any) -> Any:
+    """Returns a context whose operations start only when the nested `tensors` are computed."""
+    return tf.control_dependencies(tf.nest.flatten(tensors))
+
+
 def compile_update(function: Callable[..., None]) -> Any:
     """Fuses the optimizer's element-wise operations, whose shapes are static."""
     return tf.function(function, jit_compile=not GPU_COUNT, autograph=False)

@@ -36,6 +36,7 @@ _MIN_F1_GAIN = 0.005  # lower thresholds also add false positives on out-of-doma
 class TripleTask(Task[Settings, Example]):
     kind, metric, parts, second_stage_inputs = Extractor.kind, "F1", PARTS, SUBJECT_INPUTS
     sparse_arrays = "object_start", "object_end", "object_prior"
+    max_part_rows = 64
 
     schema: Schema
     validation: Sequence[Record]
