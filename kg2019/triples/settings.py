@@ -56,7 +56,16 @@ PRESETS = {
     "fast": Settings(dilations=(1, 2, 5, 1, 2, 5), subject_encoder="ends"),
     "tiny": Settings(dilations=(1, 2, 5), subject_encoder="ends", head_kernel_size=1, shared_attention=True),
     "ske": Settings(
-        dropout=0.1, gate_dropout=0.0, swap_rate=0.3, negative_rate=0.0, weight_decay=0.05, window=256, epochs=5
+        dropout=0.1,
+        gate_dropout=0.0,
+        window=256,
+        epochs=5,
+        batch_size=256,
+        optimizer="muon",
+        learning_rate=4e-3,
+        weight_decay=0.05,
+        swap_rate=0.3,
+        negative_rate=0.0,
     ),
     "competition": Settings(
         initial_bias=0.0,
